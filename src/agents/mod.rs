@@ -1,0 +1,1 @@
+//! Defined agents: definitions, manifests, providers, tools and evals.

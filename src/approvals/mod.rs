@@ -1,0 +1,1 @@
+//! Rules and flags: what a request would do, and who may decide it.

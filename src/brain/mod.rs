@@ -1,0 +1,1 @@
+//! The brain: search queries, context packs and what is worth remembering.

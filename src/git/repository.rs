@@ -1,0 +1,75 @@
+//! Finds the user's checkout, and answers questions about it.
+
+use std::ffi::OsStr;
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::Git;
+use crate::model::{Context, Problem, Result};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Repository {
+    /// The top of the working tree that Anvil was started in.
+    pub checkout: PathBuf,
+    /// The git directory that all worktrees share.
+    pub common_dir: PathBuf,
+}
+
+impl Repository {
+    /// Returns the repository around `folder`, or `None` outside git.
+    pub fn discover(folder: &Path) -> Result<Option<Self>> {
+        let output = Git::at(folder)
+            .args(["rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir"])
+            .output()?;
+        let said = String::from_utf8_lossy(&output.stderr);
+        let mut paths = output.stdout.split(|byte| *byte == b'\n').map(OsStr::from_bytes);
+        match (paths.next(), paths.next()) {
+            (Some(checkout), Some(common_dir)) if output.status.success() => {
+                Ok(Some(Self { checkout: checkout.into(), common_dir: common_dir.into() }))
+            }
+            _ if said.contains("not a git repository (or any") => Ok(None),
+            _ => Err(Problem::failed(
+                "REPOSITORY_UNUSABLE",
+                format!("Git cannot work in {}: {}", folder.display(), said.trim()),
+            )
+            .hint("Start Anvil in a checkout, or name one with --project.")),
+        }
+    }
+
+    pub fn git(&self) -> Git {
+        Git::at(&self.checkout)
+    }
+
+    /// Returns the checked-out branch, or `None` on a detached head.
+    pub fn branch(&self) -> Option<String> {
+        let name = self.git().args(["symbolic-ref", "--quiet", "HEAD"]).text().ok()?;
+        name.strip_prefix("refs/heads/").map(str::to_owned)
+    }
+
+    pub fn user_name(&self) -> Option<String> {
+        self.git().args(["config", "user.name"]).text().ok().filter(|name| !name.is_empty())
+    }
+
+    /// Returns the tracked paths at or below `paths`, in any letter case, submodules included.
+    pub fn tracked(&self, paths: &[&str]) -> Result<Vec<String>> {
+        let pathspecs = paths.iter().map(|path| format!(":(literal,icase){path}"));
+        let listed = self.git().args(["ls-files", "-z", "--"]).args(pathspecs).text()?;
+        Ok(listed.split_terminator('\0').map(str::to_owned).collect())
+    }
+
+    /// Keeps `pattern` out of `git status` without touching a tracked file.
+    pub fn exclude(&self, pattern: &str) -> Result<()> {
+        let folder = self.common_dir.join("info");
+        let path = folder.join("exclude");
+        let present = std::fs::read(&path).unwrap_or_default();
+        if String::from_utf8_lossy(&present).lines().any(|line| line == pattern) {
+            return Ok(());
+        }
+        let separator = if present.last().is_none_or(|byte| *byte == b'\n') { "" } else { "\n" };
+        std::fs::create_dir_all(&folder)
+            .and_then(|()| std::fs::File::options().create(true).append(true).open(&path))
+            .and_then(|mut file| file.write_all(format!("{separator}{pattern}\n").as_bytes()))
+            .cannot(format_args!("write {}", path.display()))
+    }
+}

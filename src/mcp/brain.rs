@@ -1,0 +1,1 @@
+//! `anvil mcp-serve`: the brain, for any agent.

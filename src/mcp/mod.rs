@@ -1,0 +1,4 @@
+//! MCP servers over standard input and output.
+
+pub mod brain;
+pub mod sandbox;

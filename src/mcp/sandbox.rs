@@ -1,0 +1,1 @@
+//! `anvil sandbox mcp`: throwaway runs, for any agent.

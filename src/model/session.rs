@@ -1,0 +1,115 @@
+//! A session: one conversation with one agent, in turns.
+
+use serde::{Deserialize, Serialize};
+
+use super::containment::Level;
+use super::review::{Review, Worktree};
+use super::runtime::Tier;
+use super::{SessionId, Timestamp, words};
+
+words! {
+    SessionStatus {
+        /// Lasts until the turn's harvest is recorded.
+        Running = "running",
+        /// Waits for an approval.
+        Waiting = "waiting",
+        /// Its last turn ended well.
+        Idle = "idle",
+        Failed = "failed",
+        Stopped = "stopped",
+        /// Its worker died.
+        Interrupted = "interrupted",
+    }
+}
+
+impl SessionStatus {
+    /// Returns whether a turn is in progress.
+    pub fn is_live(self) -> bool {
+        matches!(self, Self::Running | Self::Waiting)
+    }
+}
+
+words! {
+    AgentKind {
+        Runtime = "runtime",
+        Defined = "defined",
+    }
+}
+
+/// Tokens and cost as the agent reported them. Anvil never guesses a price.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Usage {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost_usd: Option<f64>,
+}
+
+/// Stops a session once its usage passes either figure.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all(serialize = "camelCase"), deny_unknown_fields)]
+pub struct Budget {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usd: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Session {
+    #[serde(rename = "sessionId")]
+    pub id: SessionId,
+    pub name: String,
+    /// A runtime's id, or a defined agent's mount name.
+    pub agent: String,
+    pub kind: AgentKind,
+    pub status: SessionStatus,
+    /// Why the last turn did not end well.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    pub goal: String,
+    pub level: Level,
+    pub approval_tier: Tier,
+    /// How many turns have started.
+    pub turns: u32,
+    /// Messages that wait for the present turn to end.
+    pub queued_messages: u32,
+    pub usage: Usage,
+    pub budget: Budget,
+    /// Shared by the attempts at one goal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempt_group: Option<String>,
+    /// Time spent in finished turns, without the time spent waiting for a person.
+    pub working_ms: u64,
+    pub last_event_id: u64,
+    pub created_at: Timestamp,
+    /// When the status last changed.
+    pub updated_at: Timestamp,
+}
+
+/// What a person asks for when starting sessions of runtimes.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct StartRequest {
+    /// Several runtimes each attempt the goal.
+    pub runtimes: Vec<String>,
+    pub goal: String,
+    /// Sessions for each runtime. Zero counts as one.
+    pub attempts: u32,
+    pub base: Option<String>,
+    pub level: Option<Level>,
+    pub budget: Budget,
+}
+
+/// A session with its worktree and latest review.
+#[derive(Clone, Debug, Serialize)]
+pub struct SessionReport {
+    pub session: Session,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<Worktree>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub review: Option<Review>,
+}

@@ -1,0 +1,1 @@
+//! The only way out of a sandbox: an allowlist, and credentials that the agent never sees.

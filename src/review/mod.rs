@@ -1,0 +1,1 @@
+//! Worktrees and reviews: from a new worktree to a commit on the target branch.
