@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use crate::model::approval::ActionRequest;
-use crate::model::event::{Observation, ToolCompleted, ToolRequested};
+use crate::model::event::{Observation, ObservationKind, ToolCompleted, ToolRequested};
 use crate::model::session::Usage;
 
 /// Everything that one turn gives to a runtime.
@@ -29,6 +29,40 @@ pub struct TurnInput {
     pub socket_command: Vec<String>,
     /// Whether `anvil trust` covers the repository's own agent settings and hooks.
     pub trusted: bool,
+    /// Whether the runtime runs in a sandbox of Anvil's, where its own cannot nest.
+    pub contained: bool,
+}
+
+impl TurnInput {
+    /// Returns what to say to an agent that remembers the earlier turns, or else does not.
+    pub(super) fn message(&self, memory: Memory) -> String {
+        if memory == Memory::Resumed || self.turn <= 1 {
+            return self.text.clone();
+        }
+        format!(
+            "Earlier work on this goal is already in the worktree: {}\n\nNow: {}",
+            self.goal, self.text
+        )
+    }
+
+    /// Like [`Self::message`], with the context for an agent that has no other way to get it.
+    pub(super) fn prompt(&self, memory: Memory) -> String {
+        if memory == Memory::Resumed || self.context.is_empty() {
+            return self.message(memory);
+        }
+        format!("{}\n\n<context>\n{}\n</context>", self.message(memory), self.context.trim_end())
+    }
+
+    pub(super) fn memory(&self) -> Memory {
+        if self.resume.is_some() { Memory::Resumed } else { Memory::Fresh }
+    }
+}
+
+/// Whether the agent continues a conversation of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Memory {
+    Fresh,
+    Resumed,
 }
 
 /// A command to start. Its variables go on top of the cleared environment.
@@ -65,6 +99,31 @@ pub enum Step {
     Finish(Outcome),
 }
 
+impl Step {
+    pub(super) fn observe(kind: ObservationKind, text: impl Into<String>) -> Self {
+        Self::Observe(Observation::new(kind, text))
+    }
+
+    pub(super) fn cannot_resume(cause: &str) -> Self {
+        let text = format!("The agent cannot resume ({cause}), so it starts again from the goal");
+        Self::observe(ObservationKind::Notice, text)
+    }
+
+    pub(super) fn tool_requested(call_id: &str, name: &str, request: ActionRequest) -> Self {
+        Self::ToolRequested(ToolRequested {
+            call_id: call_id.to_owned(),
+            name: name.to_owned(),
+            summary: request.summary(),
+            action: request.action,
+            input: request.input,
+        })
+    }
+
+    pub(super) fn tool_completed(call_id: &str, output: String, failed: bool) -> Self {
+        Self::ToolCompleted(ToolCompleted { call_id: call_id.to_owned(), output, failed })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Completed,
@@ -73,11 +132,35 @@ pub enum Outcome {
     Stopped,
 }
 
+impl Outcome {
+    /// Returns the outcome of a program that has only its exit code to speak for it.
+    pub(super) fn of_exit(code: i32) -> Self {
+        match code {
+            0 => Self::Completed,
+            code => Self::Failed(format!("The runtime exited with code {code}")),
+        }
+    }
+
+    pub(super) fn without_result(code: i32) -> Self {
+        Self::Failed(format!("The runtime exited with code {code} before it gave a result"))
+    }
+}
+
 /// The decision on a [`Step::Ask`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Answer {
     pub approved: bool,
     pub reason: Option<String>,
+}
+
+impl Answer {
+    /// Returns what an agent's model is told about a rejection.
+    pub(super) fn refusal(&self) -> String {
+        match &self.reason {
+            Some(reason) => format!("The request was rejected: {reason}"),
+            None => "The request was rejected.".to_owned(),
+        }
+    }
 }
 
 /// Speaks one runtime's protocol for one turn.

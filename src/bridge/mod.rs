@@ -2,6 +2,28 @@
 //!
 //! Adapters are state machines without I/O, so a recorded transcript can drive them.
 
+mod acp;
 mod adapter;
+pub mod claude;
+mod codex;
+mod discover;
+mod json_paths;
+mod launch;
+mod line_json;
+mod meter;
+mod plain;
+mod prose;
+#[cfg(test)]
+mod replay;
+mod rpc;
+mod vocabulary;
 
 pub use adapter::{Adapter, Answer, Invocation, Outcome, Step, TurnInput};
+pub use discover::{Resolved, resolve, surfaces};
+pub use launch::prepare;
+
+/// The built-in rows, which a user's files override key by key.
+pub const PRESETS: &str = include_str!("presets.toml");
+
+/// The name under which agents mount the session socket's MCP server.
+const SERVER: &str = "anvil";

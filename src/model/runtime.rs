@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::containment::{CredentialRow, NetworkRow, SandboxRow};
 use super::words;
 
+/// As a row's program, this means the running `anvil`.
+pub const OWN_PROGRAM: &str = "{anvil}";
+
 words! {
     Tier {
         /// The agent asks before it acts.
@@ -42,6 +45,7 @@ pub struct RuntimeRow {
     pub env: BTreeMap<String, String>,
     pub context: ContextRow,
     pub approval: ApprovalRow,
+    pub hooks: HooksRow,
     /// Names an entry of `[commands]`. The default is `test`.
     pub test_command: Option<String>,
     pub sandbox: SandboxRow,
@@ -65,14 +69,90 @@ pub struct Launch {
     pub program: String,
     pub args: Vec<String>,
     pub cwd: Option<String>,
+    /// Added to `args`, so that a preset gains an option without being copied.
+    pub extra_args: Vec<String>,
+    /// Added when the runtime runs in a sandbox of Anvil's.
+    pub contained_args: Vec<String>,
+    /// Added to continue the conversation that `{session}` names.
+    pub resume_args: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Output {
     pub parser: Parser,
-    pub event_path: Option<String>,
-    pub text_path: Option<String>,
+    pub event_path: Paths,
+    pub text_path: Paths,
+    /// A piece of text that continues the one before.
+    pub delta_path: Paths,
+    pub thinking_path: Paths,
+    pub notice_path: Paths,
+    pub retry_path: Paths,
+    pub tool_name_path: Paths,
+    pub tool_id_path: Paths,
+    pub tool_input_path: Paths,
+    pub tool_result_path: Paths,
+    pub tool_failure_path: Paths,
+    pub failure_path: Paths,
+    /// Found only in the line that ends a turn.
+    pub end_path: Paths,
+    pub session_path: Paths,
+    pub input_tokens_path: Paths,
+    pub output_tokens_path: Paths,
+    pub cost_path: Paths,
+    /// Whether a report counts the whole conversation, rather than adding to the last one.
+    pub cumulative_tokens: bool,
+    pub cumulative_cost: bool,
+}
+
+/// Places in a line of JSON, tried in order. A row gives one, or a list.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Paths(pub Vec<JsonPath>);
+
+/// `item.text`, or with conditions `item.text if event=done and item.type=note|answer`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct JsonPath {
+    pub dotted: String,
+    /// Each is a dotted path, and the values that it may have.
+    pub conditions: Vec<(String, Vec<String>)>,
+}
+
+impl std::str::FromStr for JsonPath {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mistake = || format!("`{text}` is not a path like `a.b` or `a.b if c=d and e=f`");
+        let dotted = |path: &str| {
+            let path = path.trim();
+            let sound = !path.contains([' ', '=']) && !path.split('.').any(str::is_empty);
+            sound.then(|| path.to_owned()).ok_or_else(mistake)
+        };
+        let Some((path, conditions)) = text.split_once(" if ") else {
+            return Ok(Self { dotted: dotted(text)?, conditions: Vec::new() });
+        };
+        let conditions = conditions.split(" and ").map(|condition| {
+            let (path, values) = condition.split_once('=').ok_or_else(mistake)?;
+            Ok((dotted(path)?, values.split('|').map(|value| value.trim().to_owned()).collect()))
+        });
+        Ok(Self { dotted: dotted(path)?, conditions: conditions.collect::<Result<_, String>>()? })
+    }
+}
+
+impl<'de> Deserialize<'de> for Paths {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(untagged, expecting = "expected a dotted path, or a list of them")]
+        enum Written {
+            One(String),
+            List(Vec<String>),
+        }
+        let texts = match Written::deserialize(deserializer)? {
+            Written::One(text) => vec![text],
+            Written::List(texts) => texts,
+        };
+        let paths = texts.iter().filter(|text| !text.is_empty()).map(|text| text.parse());
+        paths.collect::<Result<_, _>>().map(Self).map_err(serde::de::Error::custom)
+    }
 }
 
 words! {
@@ -97,6 +177,18 @@ pub struct ContextRow {
 #[serde(default, deny_unknown_fields)]
 pub struct ApprovalRow {
     pub supported: bool,
+    /// The session mode in which an ACP agent asks.
+    pub mode: Option<String>,
+}
+
+/// The files through which a repository can make this agent run commands unasked.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct HooksRow {
+    /// Files and folders, from the top of the repository.
+    pub paths: Vec<String>,
+    /// Make the agent ignore them. Without these, it does not start until they are trusted.
+    pub off_args: Vec<String>,
 }
 
 impl RuntimeRow {
@@ -106,6 +198,11 @@ impl RuntimeRow {
             Parser::LineJson if self.approval.supported => Tier::PerAction,
             Parser::LineJson | Parser::Plain => Tier::Review,
         }
+    }
+
+    /// Returns whether Anvil itself plays the agent.
+    pub fn is_mock(&self) -> bool {
+        self.launch.program == OWN_PROGRAM
     }
 
     /// Returns the worktree file that takes the context, if the row names one.

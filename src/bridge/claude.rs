@@ -1,0 +1,157 @@
+//! Claude Code in print mode: `stream-json` comes out, and requests go to an MCP tool.
+//!
+//! Requests never appear on standard output. The session socket serves the tool, through
+//! [`gate_request`] and [`gate_reply`].
+
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
+
+use super::meter::{Covers, Meter};
+use super::rpc::{items, joined, text};
+use super::{Adapter, Answer, Outcome, SERVER, Step, TurnInput, vocabulary};
+use crate::model::approval::ActionRequest;
+use crate::model::event::ObservationKind;
+
+/// The MCP tool that Claude Code calls before every action. Its model is never offered it.
+pub const GATE_TOOL: &str = "approve";
+
+/// Claude Code would give up on a request before a person answers. Anvil's expiry decides that.
+pub(super) const PATIENCE: [(&str, &str); 2] =
+    [("MCP_TOOL_TIMEOUT", "2000000000"), ("CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT", "0")];
+
+/// Returns the options that send every action to the gate, whatever the user's settings allow.
+pub(super) fn gate_arguments(socket_command: &[String]) -> Vec<String> {
+    let (command, args) = socket_command.split_first().unzip();
+    let server = json!({ "command": command, "args": args, "alwaysLoad": true });
+    [
+        "--mcp-config",
+        &json!({ "mcpServers": { SERVER: server } }).to_string(),
+        "--permission-prompt-tool",
+        &format!("mcp__{SERVER}__{GATE_TOOL}"),
+        "--permission-mode",
+        "manual",
+        "--settings",
+        r#"{"permissions":{"ask":["*"]}}"#,
+    ]
+    .map(str::to_owned)
+    .into()
+}
+
+/// Returns what a call of the gate tool asks for.
+pub fn gate_request(arguments: &Value) -> Option<ActionRequest> {
+    Some(vocabulary::request(arguments["tool_name"].as_str()?, arguments["input"].clone()))
+}
+
+/// Returns the text with which the gate tool answers that call.
+pub fn gate_reply(arguments: &Value, answer: &Answer) -> String {
+    let reply = if answer.approved {
+        json!({ "behavior": "allow", "updatedInput": arguments["input"] })
+    } else {
+        json!({ "behavior": "deny", "message": answer.refusal() })
+    };
+    reply.to_string()
+}
+
+pub(super) struct Claude {
+    meter: Meter,
+    /// A reply takes a line for each of its blocks, and every line repeats its usage.
+    counted: HashSet<String>,
+}
+
+impl Claude {
+    pub fn new(input: &TurnInput) -> Self {
+        Self { meter: Meter::new(input), counted: HashSet::new() }
+    }
+
+    fn reply(&mut self, message: &Value, steps: &mut Vec<Step>) {
+        for block in items(&message["content"]) {
+            let (id, name) = (text(&block["id"]), text(&block["name"]));
+            steps.push(match text(&block["type"]) {
+                "text" => Step::observe(ObservationKind::Message, text(&block["text"])),
+                "thinking" if !text(&block["thinking"]).is_empty() => {
+                    Step::observe(ObservationKind::Thinking, text(&block["thinking"]))
+                }
+                "tool_use" => Step::tool_requested(
+                    id,
+                    name,
+                    vocabulary::request(name, block["input"].clone()),
+                ),
+                _ => Step::observe(ObservationKind::Detail, block.to_string()),
+            });
+        }
+        // A running count lets a budget stop a long turn. The result corrects it.
+        if self.counted.insert(text(&message["id"]).to_owned()) {
+            self.count(&message["usage"], Covers::Step);
+            steps.push(self.meter.step());
+        }
+    }
+
+    fn count(&mut self, usage: &Value, covers: Covers) {
+        let parts = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
+        let input =
+            parts.iter().filter_map(|part| usage[part].as_u64()).reduce(u64::saturating_add);
+        self.meter.tokens(input, usage["output_tokens"].as_u64(), covers);
+    }
+
+    fn result(&mut self, event: &Value, steps: &mut Vec<Step>) {
+        self.count(&event["usage"], Covers::Turn);
+        self.meter.cost(event["total_cost_usd"].as_f64(), Covers::Conversation);
+        // After an API failure the subtype is still `success`.
+        let outcome = if event["is_error"] == true {
+            let causes = ["result", "errors", "subtype"].map(|key| joined(&event[key]));
+            Outcome::Failed(causes.into_iter().find(|cause| !cause.is_empty()).unwrap_or_default())
+        } else {
+            Outcome::Completed
+        };
+        steps.extend([self.meter.step(), Step::Finish(outcome)]);
+    }
+}
+
+impl Adapter for Claude {
+    fn read(&mut self, line: &str, steps: &mut Vec<Step>) {
+        let Ok(event @ Value::Object(_)) = serde_json::from_str(line) else {
+            return steps.push(Step::observe(ObservationKind::Output, line));
+        };
+        let detail = || Step::observe(ObservationKind::Detail, line);
+        match (text(&event["type"]), text(&event["subtype"])) {
+            ("system", "init") => {
+                steps.push(detail());
+                steps.extend(event["session_id"].as_str().map(|id| Step::Resume(id.to_owned())));
+            }
+            ("system", "api_retry") => {
+                let (attempt, most) = (&event["attempt"], &event["max_retries"]);
+                let status = event["error_status"].as_u64().map(|code| format!(" (HTTP {code})"));
+                let cause = text(&event["error"]).replace('_', " ") + &status.unwrap_or_default();
+                steps.push(Step::observe(
+                    ObservationKind::Retry,
+                    format!("Retry {attempt} of {most}: {cause}"),
+                ));
+            }
+            ("assistant", _) if event["is_api_error_message"] != true => {
+                self.reply(&event["message"], steps)
+            }
+            ("user", _) => steps.extend(items(&event["message"]["content"]).iter().map(|block| {
+                match block["tool_use_id"].as_str() {
+                    Some(id) => Step::tool_completed(
+                        id,
+                        joined(&block["content"]),
+                        block["is_error"] == true,
+                    ),
+                    None => Step::observe(ObservationKind::Detail, block.to_string()),
+                }
+            })),
+            ("result", _) => {
+                steps.push(detail());
+                self.result(&event, steps);
+            }
+            // Pieces of a message that will come whole.
+            ("stream_event", _) => {}
+            _ => steps.push(detail()),
+        }
+    }
+
+    fn exit(&mut self, code: i32, _steps: &mut Vec<Step>) -> Outcome {
+        Outcome::without_result(code)
+    }
+}

@@ -1,0 +1,1 @@
+//! Plays recorded conversations with real agents through the presets.
