@@ -1,10 +1,18 @@
 //! A session's worktree, and the review that a harvest records of it.
 
+mod comment;
+mod diff;
+mod landing;
+
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{SessionId, words};
+pub use self::comment::*;
+pub use self::diff::*;
+pub use self::landing::*;
+use super::event::payloads;
+use super::{SessionId, Timestamp, words};
 
 /// The `[worktree]` table of `config.toml`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -38,31 +46,209 @@ words! {
     }
 }
 
+impl WorktreeStatus {
+    /// Returns whether it may hold work that has not landed.
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Active | Self::Ready)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Worktree {
     pub session_id: SessionId,
+    /// The session's name.
+    pub name: String,
     pub path: PathBuf,
     pub branch: String,
     pub status: WorktreeStatus,
+    /// The branch that its work lands on. It has none if it started on a detached head.
+    pub target: Option<String>,
+    /// The commit that its changes count from.
+    pub base: String,
+    /// Whether someone removed its folder by hand.
+    pub missing: bool,
+    /// The commit of its last integration that still stands.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub landed: Option<String>,
+    /// As last predicted. This session is always `a`.
+    pub conflicts: Vec<Conflict>,
+    /// Measured only on request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disk_bytes: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Review {
+    /// Counts from 1 in each session.
+    pub number: u32,
+    /// The turn after which it was recorded.
+    pub turn: u32,
     pub base: String,
     pub tree: String,
+    /// Whether the worktree had moved on from `tree` when Anvil last looked.
+    pub stale: bool,
+    pub flags: Vec<ReviewFlag>,
+    pub files: Vec<FileChange>,
     pub tests: Tests,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Tests {
-    pub status: TestStatus,
+    pub recorded_at: Timestamp,
 }
 
 impl Review {
     pub fn is_verified(&self) -> bool {
-        matches!(self.tests.status, TestStatus::Passed | TestStatus::NotConfigured)
+        self.tests.is_verified()
+    }
+
+    pub fn size(&self) -> DiffSize {
+        DiffSize::of(&self.files)
+    }
+}
+
+/// A run of the tests on one tree.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Tests {
+    pub status: TestStatus,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duration_ms: Option<u64>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub output: String,
+}
+
+impl Tests {
+    /// Returns tests that have no result.
+    pub fn without_result(status: TestStatus, command: Option<String>) -> Self {
+        Self { status, command, exit_code: None, duration_ms: None, output: String::new() }
+    }
+
+    pub fn is_verified(&self) -> bool {
+        matches!(self.status, TestStatus::Passed | TestStatus::NotConfigured)
+    }
+}
+
+words! {
+    /// The gravest come first.
+    FlagCode {
+        Secret = "secret",
+        InvisibleCharacters = "invisibleCharacters",
+        ConflictMarkers = "conflictMarkers",
+        TestsDeleted = "testsDeleted",
+        TestsSkipped = "testsSkipped",
+        AnvilConfig = "anvilConfig",
+        Hooks = "hooks",
+        Ci = "ci",
+        GitAttributes = "gitAttributes",
+        SymlinkOutside = "symlinkOutside",
+        NestedRepository = "nestedRepository",
+        ContextDamaged = "contextDamaged",
+        Dependencies = "dependencies",
+        LargeFile = "largeFile",
+        BinaryFile = "binaryFile",
+        WrittenByTests = "writtenByTests",
+    }
+}
+
+/// Something in a patch that deserves a second look.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ReviewFlag {
+    pub code: FlagCode,
+    pub path: String,
+    /// The first line that it concerns, in the new version.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<u32>,
+    /// Reads on from the path: "adds what looks like a secret".
+    pub message: String,
+}
+
+/// Files that would conflict between a session, and another session or its target.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Conflict {
+    /// A session's id.
+    pub a: String,
+    /// A session's id, or the target branch.
+    pub b: String,
+    pub a_name: String,
+    pub b_name: String,
+    pub paths: Vec<String>,
+}
+
+impl Conflict {
+    pub fn is_with_target(&self) -> bool {
+        self.b == self.b_name
+    }
+}
+
+/// A worktree as it is now, also while its agent works.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LiveChanges {
+    pub trees: Trees,
+    pub files: Vec<FileChange>,
+    /// Whether it differs from the latest review.
+    pub stale: bool,
+}
+
+/// One column of a comparison of attempts.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Attempt {
+    pub session_id: SessionId,
+    pub name: String,
+    pub agent: String,
+    pub status: super::session::SessionStatus,
+    pub worktree_status: WorktreeStatus,
+    /// Like `tests`, absent until its first harvest.
+    pub tree: Option<String>,
+    pub tests: Option<TestStatus>,
+    #[serde(flatten)]
+    pub size: DiffSize,
+    pub flags: Vec<ReviewFlag>,
+    pub working_ms: u64,
+    pub usage: super::session::Usage,
+}
+
+payloads! {
+    "runtime.harvest.recorded" => HarvestRecorded {
+        review: u32,
+        base: String,
+        tree: String,
+        files: usize,
+        added: u64,
+        removed: u64,
+        flags: usize,
+        tests: TestStatus,
+    }
+
+    /// One for each file of a harvest.
+    "artifact.created" => ArtifactCreated {
+        path: String,
+        status: ChangeStatus,
+        added: u32,
+        removed: u32,
+        tree: String,
+    }
+
+    /// `summary` is one line for the timeline.
+    "worktree.changed" => WorktreeChanged {
+        change: WorktreeChange,
+        summary: String,
+        commit: Option<String>,
+    }
+}
+
+words! {
+    WorktreeChange {
+        Integrated = "integrated",
+        Branched = "branched",
+        Abandoned = "abandoned",
+        Undone = "undone",
+        Updated = "updated",
+        Discarded = "discarded",
+        Restored = "restored",
     }
 }

@@ -1,0 +1,124 @@
+//! Commits and refs.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use super::{Git, Repository, records};
+use crate::model::{Problem, Result};
+
+impl Repository {
+    /// Returns the commit that `revision` names in the user's checkout, if any.
+    pub fn commit_of(&self, revision: &str) -> Result<Option<String>> {
+        self.resolve(&format!("{revision}^{{commit}}"))
+    }
+
+    pub fn tree_of(&self, commit: &str) -> Result<String> {
+        self.plumbing().args(["rev-parse", "--verify", &format!("{commit}^{{tree}}")]).text()
+    }
+
+    pub fn tip(&self, branch: &str) -> Result<Option<String>> {
+        self.commit_of(&format!("refs/heads/{branch}"))
+    }
+
+    pub fn resolve(&self, revision: &str) -> Result<Option<String>> {
+        let git = self.git().args(["rev-parse", "--quiet", "--verify", "--end-of-options"]);
+        let output = git.arg(revision).output()?;
+        Ok(output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().into()))
+    }
+
+    pub fn is_ancestor(&self, earlier: &str, later: &str) -> Result<bool> {
+        let git = self.plumbing().args(["merge-base", "--is-ancestor", earlier, later]);
+        Ok(git.output()?.status.success())
+    }
+
+    /// Makes a commit for Anvil's own records. The same arguments give the same commit.
+    pub fn keep(&self, tree: &str, parents: &[&str], message: &str) -> Result<String> {
+        let mut git = self.plumbing();
+        for role in ["AUTHOR", "COMMITTER"] {
+            git = git
+                .env(&format!("GIT_{role}_NAME"), "Anvil")
+                .env(&format!("GIT_{role}_EMAIL"), "anvil@localhost")
+                .env(&format!("GIT_{role}_DATE"), "@946684800 +0000");
+        }
+        commit_tree(git, "--no-gpg-sign", tree, parents, message)
+    }
+
+    /// Makes a commit as the user, signed if they sign theirs.
+    pub fn commit(&self, tree: &str, parent: &str, message: &str) -> Result<String> {
+        let signs = self.git().args(["config", "--type=bool", "commit.gpgSign"]).text();
+        if signs.as_deref() != Ok("true") {
+            return commit_tree(self.git().inert(), "--no-gpg-sign", tree, &[parent], message);
+        }
+        commit_tree(self.git().inert(), "--gpg-sign", tree, &[parent], message).map_err(|problem| {
+            Problem::failed("SIGNING_FAILED", format!("Cannot sign the commit: {problem}"))
+                .hint("Check that `git commit` can sign here, then try again.")
+        })
+    }
+
+    /// Fails unless git knows who commits.
+    pub fn require_identity(&self) -> Result<()> {
+        for role in ["GIT_AUTHOR_IDENT", "GIT_COMMITTER_IDENT"] {
+            if !self.git().args(["var", role]).output()?.status.success() {
+                return Err(Problem::invalid(
+                    "GIT_IDENTITY_MISSING",
+                    "Git does not know who you are",
+                )
+                .hint("Set `git config user.name` and `git config user.email`, then try again."));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn set_ref(&self, name: &str, commit: &str) -> Result<()> {
+        self.plumbing().args(["update-ref", "-m", "anvil", name, commit]).run()
+    }
+
+    /// Returns the full names of the refs that match `arguments` of `git for-each-ref`.
+    pub fn refs(&self, arguments: &[&str]) -> Result<Vec<String>> {
+        let git = self.plumbing().args(["for-each-ref", "--format=%(refname)"]);
+        Ok(git.args(arguments).text()?.lines().map(str::to_owned).collect())
+    }
+
+    /// Returns each working tree that exists, with the branch that is checked out there.
+    pub fn checkouts(&self) -> Result<Vec<(PathBuf, Option<String>)>> {
+        let listed = self.git().args(["worktree", "list", "--porcelain", "-z"]).bytes()?;
+        let mut checkouts = Vec::new();
+        for record in records(&listed) {
+            if let Some(path) = record.strip_prefix(b"worktree ") {
+                let path = PathBuf::from(OsStr::from_bytes(path));
+                // A submodule's own checkout is listed as its git directory.
+                let own = path == self.common_dir && self.git_dir()? == self.common_dir;
+                checkouts.push((if own { self.checkout.clone() } else { path }, None));
+            } else if let Some(name) = record.strip_prefix(b"branch refs/heads/")
+                && let Some((_, branch)) = checkouts.last_mut()
+            {
+                *branch = Some(String::from_utf8_lossy(name).into_owned());
+            }
+        }
+        checkouts.retain(|(path, _)| path.join(".git").exists());
+        Ok(checkouts)
+    }
+
+    /// Returns the git directory of this checkout alone.
+    pub fn git_dir(&self) -> Result<PathBuf> {
+        self.path_from(&["--git-dir"])
+    }
+
+    /// Returns the folder of the user's hooks. A relative setting counts from their checkout.
+    pub fn hooks_folder(&self) -> Result<PathBuf> {
+        self.path_from(&["--git-path", "hooks"])
+    }
+
+    fn path_from(&self, question: &[&str]) -> Result<PathBuf> {
+        let path =
+            self.git().args(["rev-parse", "--path-format=absolute"]).args(question).bytes()?;
+        Ok(OsStr::from_bytes(path.strip_suffix(b"\n").unwrap_or(&path)).into())
+    }
+}
+
+fn commit_tree(git: Git, sign: &str, tree: &str, parents: &[&str], text: &str) -> Result<String> {
+    let parents = parents.iter().flat_map(|parent| ["-p", parent]);
+    let message = format!("{}\n", text.trim_end());
+    git.args(["commit-tree", sign]).args(parents).arg(tree).input(message).text()
+}

@@ -1,0 +1,152 @@
+//! The ways out of a worktree: what a person asks for, and what came of it.
+
+use serde::Serialize;
+
+use super::{DiffSize, Tests};
+use crate::model::{SessionId, words};
+
+/// A file, a folder, or one hunk of a file.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Choice {
+    pub path: String,
+    /// From 1.
+    pub hunk: Option<u32>,
+}
+
+/// Reads `PATH` or `PATH:HUNK`.
+impl From<&str> for Choice {
+    fn from(text: &str) -> Self {
+        match text.rsplit_once(':').and_then(|(path, hunk)| Some((path, hunk.parse().ok()?))) {
+            Some((path, hunk)) => Self { path: path.to_owned(), hunk: Some(hunk) },
+            None => Self { path: text.to_owned(), hunk: None },
+        }
+    }
+}
+
+impl std::fmt::Display for Choice {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.path)?;
+        self.hunk.map_or(Ok(()), |hunk| write!(f, ":{hunk}"))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct IntegrateRequest {
+    /// Refuses unless the latest review has this tree.
+    pub tree: Option<String>,
+    /// Everything, if empty.
+    pub only: Vec<Choice>,
+    pub message: Option<String>,
+    /// Lands in spite of failing tests. The audit keeps it.
+    pub override_reason: Option<String>,
+    /// Who decides. Defaults to the user's git identity.
+    pub by: Option<String>,
+    /// Another target than the branch that the session started from.
+    pub onto: Option<String>,
+    /// Puts the commit on this new branch, and leaves the target as it is.
+    pub branch: Option<String>,
+}
+
+words! {
+    /// What an integration is busy with.
+    IntegrationStep {
+        Waiting = "waiting for another integration",
+        Merging = "building the candidate",
+        SettingUp = "setting up a scratch worktree",
+        Hooks = "running your hooks",
+        Testing = "testing the candidate",
+        Landing = "moving the branch",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Integration {
+    pub commit: String,
+    pub branch: String,
+    /// The commit's parent.
+    pub previous: String,
+    pub tree: String,
+    #[serde(flatten)]
+    pub size: DiffSize,
+    pub tests: Tests,
+    pub overridden: bool,
+    /// How many changed files stay in the worktree.
+    pub remaining: usize,
+    pub warnings: Vec<String>,
+}
+
+words! {
+    UndoMethod {
+        /// The commit was the branch's last and nothing else held it, so the branch moved back.
+        Reset = "reset",
+        /// A new commit reverses it.
+        Revert = "revert",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Undo {
+    pub method: UndoMethod,
+    pub branch: String,
+    pub undone: String,
+    /// The branch's tip now.
+    pub commit: String,
+}
+
+/// A worktree brought up to its target.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Update {
+    pub target: String,
+    pub base: String,
+    /// Whether the target had moved at all.
+    pub moved: bool,
+    /// Files that conflict. The agent was asked to resolve them, unless the person declined.
+    pub conflicts: Vec<String>,
+}
+
+/// What a worktree holds outside its patch.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Leftovers {
+    /// Edited ignored files and nested repositories. A discard sets them aside for `restore`.
+    pub kept: Vec<String>,
+    /// Ignored folders with too much new in them to keep, such as build output.
+    pub lost: Vec<String>,
+}
+
+impl Leftovers {
+    pub fn warnings(&self) -> Vec<String> {
+        let kept = self.kept.iter().map(|path| {
+            format!("{path} was edited, but git ignores it or cannot hold it: it is set aside for `restore`")
+        });
+        let lost =
+            self.lost.iter().map(|path| format!("{path} is ignored, and its edits are not saved"));
+        kept.chain(lost).collect()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Discard {
+    pub recovery_ref: String,
+    pub warnings: Vec<String>,
+}
+
+/// What `gc` did, or would do, with one worktree.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Collected {
+    pub session_id: SessionId,
+    pub name: String,
+    pub reason: String,
+    pub disk_bytes: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Collection {
+    pub dry_run: bool,
+    pub removed: Vec<Collected>,
+    pub kept: Vec<Collected>,
+}

@@ -1,0 +1,60 @@
+//! Moves a worktree to another base, or gives it other files.
+
+use std::fs;
+
+use super::{Folder, Snapshot};
+use crate::git::{Git, Renames};
+use crate::model::Result;
+
+impl Folder {
+    /// Gives the folder the files of `tree`, as uncommitted changes on the commit `base`.
+    /// Only the files that differ from the snapshot `from` are written.
+    pub fn switch(&mut self, from: Snapshot, base: &str, tree: &str) -> Result<()> {
+        let index = from.index.through(&self.entry());
+        if from.tree != tree {
+            // Sparse patterns would remove the agent's files that lie outside them.
+            index.git().args(["read-tree", "--reset", "-u", "--no-sparse-checkout", tree]).run()?;
+        }
+        index.git().args(["read-tree", "--reset", base]).run()?;
+        let old = self.baseline();
+        self.memory.baseline = base.to_owned();
+        let added = self.repository.changes(base, tree, Renames::Ignore)?.into_iter();
+        self.memory.forced = added.filter(|it| it.old.is_none()).map(|it| it.path).collect();
+        let new = self.baseline();
+        index.save(&new)?;
+        self.save()?;
+        // These only take up room now.
+        let _ = fs::remove_file(old.with_extension("settled"));
+        if old != new {
+            let _ = fs::remove_file(old);
+        }
+        Ok(())
+    }
+
+    /// Makes `git status` in the folder count from `commit`. No file changes.
+    pub fn set_head(&self, branch: Option<&str>, commit: &str) -> Result<()> {
+        let git = || Git::at(&self.path).inert().env("GIT_DIR", self.entry());
+        match branch.map(|branch| format!("refs/heads/{branch}")) {
+            Some(branch) => {
+                self.repository.set_ref(&branch, commit)?;
+                git().args(["symbolic-ref", "HEAD", &branch]).run()?;
+            }
+            None => git().args(["update-ref", "--no-deref", "HEAD", commit]).run()?,
+        }
+        self.stage(commit)
+    }
+
+    /// Makes the folder's own index hold `tree`.
+    pub fn stage(&self, tree: &str) -> Result<()> {
+        let index = self.baseline_index()?.through(&self.entry());
+        index.git().args(["read-tree", "--reset", tree]).run()?;
+        index.save(&self.entry().join("index"))
+    }
+
+    /// Returns the tree in the folder's own index.
+    pub fn staged_tree(&self) -> Result<String> {
+        let index = self.index()?;
+        index.load(&self.entry().join("index"))?;
+        index.write_tree()
+    }
+}
