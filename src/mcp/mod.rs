@@ -2,3 +2,4 @@
 
 pub mod brain;
 pub mod sandbox;
+pub mod session;

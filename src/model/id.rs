@@ -44,3 +44,4 @@ macro_rules! id {
 
 id!(SessionId, "session_");
 id!(ApprovalId, "appr_");
+id!(SandboxId, "sandbox_");

@@ -15,7 +15,14 @@ pub mod text;
 mod time;
 mod word;
 
-pub use id::{ApprovalId, SessionId};
+pub use id::{ApprovalId, SandboxId, SessionId};
 pub use problem::{Context, Problem, ProblemKind, Result};
 pub use time::Timestamp;
 pub(crate) use word::words;
+
+/// Returns the settings of a property test: `cases` cases, the same ones in every run.
+#[cfg(test)]
+pub fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

@@ -113,3 +113,66 @@ pub struct SessionReport {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub review: Option<Review>,
 }
+
+/// What the cockpit's header shows.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    pub sessions: usize,
+    pub running: usize,
+    pub waiting: usize,
+    pub pending_actions: usize,
+    pub pending_proposals: usize,
+    pub ready_worktrees: usize,
+    /// When the newest pending action was asked for, and `asker: summary`.
+    pub newest_request: Option<(Timestamp, String)>,
+}
+
+/// Returns a short name for a goal, fit for a branch and a folder.
+pub fn name_for(goal: &str) -> String {
+    const FILLERS: [&str; 12] =
+        ["a", "an", "the", "to", "of", "in", "on", "for", "and", "please", "that", "redacted"];
+    const LONGEST: usize = 24;
+    let goal = goal.to_ascii_lowercase();
+    let words = goal.split(|character: char| !character.is_ascii_alphanumeric());
+    let mut name = String::new();
+    for word in words.filter(|word| !word.is_empty() && !FILLERS.contains(word)).take(4) {
+        if name.is_empty() {
+            name.push_str(&word[..word.len().min(LONGEST)]);
+        } else if name.len() + word.len() < LONGEST {
+            name.extend(["-", word]);
+        } else {
+            break;
+        }
+    }
+    if name.is_empty() { "session".into() } else { name }
+}
+
+impl Budget {
+    /// Says which figure `usage` has passed, if any.
+    pub fn overrun(&self, usage: &Usage) -> Option<String> {
+        let tokens =
+            usage.input_tokens.unwrap_or(0).saturating_add(usage.output_tokens.unwrap_or(0));
+        match (self.tokens, self.usd.zip(usage.cost_usd)) {
+            (Some(most), _) if tokens > most => {
+                Some(format!("The session used {tokens} tokens, past its budget of {most}"))
+            }
+            (_, Some((most, cost))) if cost > most => {
+                Some(format!("The session cost ${cost:.4}, past its budget of ${most}"))
+            }
+            _ => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_goal_gives_a_name_fit_for_a_branch() {
+        assert_eq!(name_for("Fix the failing auth test, please"), "fix-failing-auth-test");
+        assert_eq!(name_for("--help ../$(x).lock"), "help-x-lock");
+        assert_eq!(name_for("修复"), "session");
+        assert_eq!(name_for(&"x".repeat(99)).len(), 24);
+    }
+}

@@ -1,1 +1,13 @@
+//! Drives the real `anvil` binary against real repositories.
 
+mod agents;
+mod approvals;
+mod brain;
+mod cockpit;
+mod containment;
+mod http;
+mod layers;
+mod real_agents;
+mod sandboxes;
+mod support;
+mod worktrees;

@@ -1,0 +1,113 @@
+//! The command line: parse, call the supervisor, print.
+
+mod agents;
+mod approvals;
+mod console;
+mod policy;
+mod runtimes;
+mod sandbox;
+mod sessions;
+mod table;
+mod timeline;
+mod trust;
+mod watch;
+mod worktrees;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use console::Console;
+pub use console::report;
+
+use crate::model::{Problem, Result};
+
+/// Run coding agents side by side, approve what they do, and land only what was reviewed and tested.
+///
+/// Without a command, it opens the cockpit. New here? Try `anvil demo`.
+#[derive(Parser)]
+#[command(name = "anvil", version, max_term_width = 100)]
+struct Cli {
+    /// The project's folder [default: the present one]
+    #[arg(
+        long,
+        visible_alias = "workspace",
+        value_name = "DIR",
+        global = true,
+        help_heading = "Global options"
+    )]
+    project: Option<PathBuf>,
+    /// Answer in JSON
+    #[arg(long, global = true, help_heading = "Global options")]
+    json: bool,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Give a goal to a runtime, in a worktree of its own
+    Run(sessions::Run),
+    /// Run a runtime: `anvil run` with the goal as an option
+    #[command(subcommand)]
+    Runtime(sessions::RuntimeCommand),
+    /// List the runtimes on this machine, or switch one on or off
+    Runtimes(runtimes::Args),
+    /// List, watch, continue and stop sessions
+    #[command(subcommand)]
+    Sessions(sessions::Command),
+    /// Decide what agents ask for, and read the audit
+    #[command(subcommand)]
+    Approvals(approvals::Command),
+    /// Explain what the rules would decide
+    #[command(subcommand)]
+    Policy(policy::Command),
+    /// Review, integrate or discard what agents changed
+    #[command(subcommand)]
+    Worktrees(worktrees::Command),
+    /// Run code in a container
+    #[command(subcommand)]
+    Sandbox(sandbox::Command),
+    #[command(flatten)]
+    Agents(agents::Command),
+    /// Accept the configuration that came with the repository, as it is now
+    Trust(trust::Args),
+}
+
+pub fn main(args: &[OsString]) -> ExitCode {
+    let cli = match Cli::try_parse_from(args) {
+        Ok(cli) => cli,
+        Err(error) => return refuse_usage(&error, args),
+    };
+    let console = Console::new(cli.project.unwrap_or_else(|| ".".into()), cli.json);
+    run(cli.command, &console).unwrap_or_else(|problem| report(&problem, cli.json))
+}
+
+fn run(command: Option<Command>, console: &Console) -> Result<ExitCode> {
+    match command {
+        None => Err(Problem::usage("Name a command").hint("`anvil --help` lists them.")),
+        Some(Command::Run(run)) => sessions::start(run, console),
+        Some(Command::Runtime(command)) => sessions::start(command.into(), console),
+        Some(Command::Runtimes(args)) => runtimes::run(args, console),
+        Some(Command::Sessions(command)) => sessions::run(command, console),
+        Some(Command::Approvals(command)) => approvals::run(command, console),
+        Some(Command::Policy(command)) => policy::run(command, console),
+        Some(Command::Worktrees(command)) => worktrees::run(command, console),
+        Some(Command::Sandbox(command)) => sandbox::run(command, console),
+        Some(Command::Agents(command)) => agents::run(command, console),
+        Some(Command::Trust(args)) => trust::run(&args, console),
+    }
+}
+
+fn refuse_usage(error: &clap::Error, args: &[OsString]) -> ExitCode {
+    let wants_json = args.iter().take_while(|arg| *arg != "--").any(|arg| arg == "--json");
+    if !(wants_json && error.use_stderr()) {
+        error.exit();
+    }
+    let text = error.to_string();
+    let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+    let cause = cause.split_whitespace().collect::<Vec<_>>().join(" ");
+    report(&Problem::usage(cause).hint("Add --help to see the command's arguments."), true)
+}

@@ -1,0 +1,300 @@
+//! `anvil run`, `anvil runtime run` and `anvil sessions`.
+
+use std::process::ExitCode;
+
+use serde_json::{Value, json};
+
+use super::console::{Console, print_json};
+use super::table::table;
+use super::timeline::Timeline;
+use super::watch::Watch;
+use crate::model::containment::Level;
+use crate::model::event::Page;
+use crate::model::session::{Budget, Session, SessionReport, SessionStatus, StartRequest};
+use crate::model::text::age;
+use crate::model::{Problem, Result, SessionId, Timestamp};
+use crate::supervisor::Supervisor;
+
+#[derive(clap::Args)]
+pub struct Run {
+    /// The runtime, or several with commas between them
+    #[arg(value_name = "ID")]
+    runtimes: String,
+    /// What the agent should do
+    #[arg(allow_hyphen_values = true)]
+    goal: String,
+    #[command(flatten)]
+    options: RunOptions,
+}
+
+#[derive(clap::Subcommand)]
+pub enum RuntimeCommand {
+    /// Give a goal to a runtime, in a worktree of its own
+    Run {
+        /// The runtime, or several with commas between them
+        #[arg(value_name = "ID")]
+        runtimes: String,
+        /// What the agent should do
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+        goal: String,
+        #[command(flatten)]
+        options: RunOptions,
+    },
+}
+
+impl From<RuntimeCommand> for Run {
+    fn from(RuntimeCommand::Run { runtimes, goal, options }: RuntimeCommand) -> Self {
+        Self { runtimes, goal, options }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct RunOptions {
+    /// Return as soon as the session has started
+    #[arg(long)]
+    detach: bool,
+    /// Start from this branch or commit [default: the checked-out one]
+    #[arg(long, value_name = "REF")]
+    base: Option<String>,
+    /// Try the goal this many times, side by side
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    attempts: Option<u32>,
+    /// Contain the agent: bubblewrap or docker, or worktree for neither
+    #[arg(long, value_name = "BACKEND")]
+    sandbox: Option<Level>,
+    /// Stop the session once it has used more tokens than this
+    #[arg(long, value_name = "N")]
+    budget_tokens: Option<u64>,
+    /// Stop the session once its agent reports a higher cost than this
+    #[arg(long, value_name = "DOLLARS", value_parser = dollars)]
+    budget_usd: Option<f64>,
+}
+
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|amount: &f64| amount.is_finite() && *amount >= 0.0)
+        .ok_or("give an amount, such as 2.50")
+}
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List the sessions, newest first
+    List,
+    /// Show a session with its worktree and review
+    Show { id: String },
+    /// Wait until a session's turn has ended and is harvested
+    Wait { id: String },
+    /// Print a session's timeline; with --json, one event a line
+    Events {
+        id: String,
+        /// Start after the event with this id
+        #[arg(long, value_name = "N", default_value_t = 0)]
+        after: u64,
+        /// Go on until the turn ends
+        #[arg(long)]
+        follow: bool,
+    },
+    /// Send a follow-up. During a turn, it waits for the turn's end
+    Send {
+        id: String,
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+        /// Watch the turn until it ends
+        #[arg(long)]
+        wait: bool,
+    },
+    /// End a session's turn. Its work is kept
+    Stop { id: String },
+}
+
+pub fn start(Run { runtimes, goal, options }: Run, console: &Console) -> Result<ExitCode> {
+    let supervisor = console.supervisor()?;
+    super::trust::offer(&supervisor, console)?;
+    let sessions = supervisor.start(&StartRequest {
+        runtimes: runtimes.split(',').map(|id| id.trim().to_owned()).collect(),
+        goal,
+        attempts: options.attempts.unwrap_or(1),
+        base: options.base,
+        level: options.sandbox,
+        budget: Budget { tokens: options.budget_tokens, usd: options.budget_usd },
+    })?;
+    if !options.detach {
+        console.block_on(Watch::new(&supervisor, console, &sessions).run())?;
+    }
+    let reports = sessions
+        .iter()
+        .map(|session| supervisor.report(&session.id))
+        .collect::<Result<Vec<_>>>()?;
+    let judge = |report| if options.detach { None } else { shortfall(report) };
+    match &reports[..] {
+        [only] if options.attempts.is_none() => conclude(console, only, judge(only)),
+        attempts => {
+            let succeeded = attempts.iter().any(|report| judge(report).is_none());
+            let answers: Vec<Value> =
+                attempts.iter().map(|report| whole_answer(report, judge(report))).collect();
+            let text = || attempts.iter().map(describe).collect::<Vec<_>>().join("\n\n");
+            console.conclude(u8::from(!succeeded), json!({ "attempts": answers }), text)
+        }
+    }
+}
+
+pub fn run(command: Command, console: &Console) -> Result<ExitCode> {
+    let supervisor = console.supervisor()?;
+    let show = |id: &SessionId| conclude(console, &supervisor.report(id)?, None);
+    match command {
+        Command::List => list(&supervisor, console),
+        Command::Show { id } => show(&supervisor.find_session(&id)?.id),
+        Command::Wait { id } => {
+            let id = supervisor.find_session(&id)?.id;
+            console.block_on(supervisor.wait(&id))?;
+            show(&id)
+        }
+        Command::Events { id, after, follow } => {
+            events(&supervisor, console, &supervisor.find_session(&id)?.id, after, follow)
+        }
+        Command::Send { id, text, wait } => {
+            let before = supervisor.find_session(&id)?;
+            supervisor.send(&before.id, &text)?;
+            if !wait {
+                return show(&before.id);
+            }
+            console
+                .block_on(Watch::new(&supervisor, console, std::slice::from_ref(&before)).run())?;
+            let report = supervisor.report(&before.id)?;
+            conclude(console, &report, shortfall(&report))
+        }
+        Command::Stop { id } => {
+            let id = supervisor.find_session(&id)?.id;
+            supervisor.stop(&id)?;
+            console.block_on(supervisor.wait(&id))?;
+            show(&id)
+        }
+    }
+}
+
+fn list(supervisor: &Supervisor, console: &Console) -> Result<ExitCode> {
+    let sessions = supervisor.sessions()?;
+    let rows = sessions.iter().map(|session| {
+        let Session { id, name, agent, status, level, goal, created_at, .. } = session;
+        let goal = goal.chars().take(50).collect();
+        let started = age(Timestamp::now().since(*created_at));
+        [
+            id.short().into(),
+            name.clone(),
+            agent.clone(),
+            status.to_string(),
+            level.to_string(),
+            started,
+            goal,
+        ]
+    });
+    let headings = ["id", "name", "agent", "status", "level", "age", "goal"];
+    let empty = "No sessions yet. Start one with `anvil run mock \"say hello\"`.";
+    console.answer(json!({ "sessions": sessions }), || table(headings, rows, empty))
+}
+
+fn events(
+    supervisor: &Supervisor,
+    console: &Console,
+    id: &SessionId,
+    mut after: u64,
+    follow: bool,
+) -> Result<ExitCode> {
+    let mut changes = follow.then(|| supervisor.subscribe());
+    let timeline = Timeline::default();
+    loop {
+        // Read first, so that the events of a turn that has ended are all there.
+        let live = supervisor.session(id)?.status.is_live();
+        let events = supervisor.events(id, Page::After { id: after, limit: 500 })?;
+        if let Some(last) = events.last() {
+            after = last.id;
+            if console.json {
+                events.iter().try_for_each(print_json)?
+            } else {
+                timeline.print(&events)?
+            }
+            continue;
+        }
+        let Some(changes) = changes.as_mut().filter(|_| live) else { return Ok(ExitCode::SUCCESS) };
+        if !changes.wait() {
+            supervisor.recover()?;
+        }
+    }
+}
+
+/// Says why a finished run is no success: its turn did not end well, or its harvest is not verified.
+fn shortfall(SessionReport { session, review, .. }: &SessionReport) -> Option<Problem> {
+    let name = &session.name;
+    match review {
+        _ if session.status != SessionStatus::Idle => {
+            let reason =
+                session.reason.clone().unwrap_or_else(|| format!("{name} is {}", session.status));
+            Some(
+                Problem::failed("TURN_FAILED", reason)
+                    .hint(format!("`anvil sessions events {name}` shows what happened.")),
+            )
+        }
+        Some(review) if !review.is_verified() => Some(
+            Problem::failed(
+                "TESTS_FAILED",
+                format!("The tests of {name} did not pass: {}", review.tests.status),
+            )
+            .hint(format!("Ask for a fix with `anvil sessions send {name} TEXT`.")),
+        ),
+        _ => None,
+    }
+}
+
+fn whole_answer(report: &SessionReport, problem: Option<Problem>) -> Value {
+    let mut answer = json!(report);
+    answer["ok"] = problem.is_none().into();
+    if let Some(problem) = problem {
+        answer["errors"] = json!([problem]);
+    }
+    answer
+}
+
+fn conclude(
+    console: &Console,
+    report: &SessionReport,
+    problem: Option<Problem>,
+) -> Result<ExitCode> {
+    let exit = u8::from(problem.is_some());
+    if let Some(problem) = problem.as_ref().filter(|_| !console.json) {
+        super::report(problem, false);
+    }
+    console.conclude(exit, whole_answer(report, problem), || describe(report))
+}
+
+pub fn describe(report: &SessionReport) -> String {
+    let session = &report.session;
+    let mut lines = vec![
+        format!("Session   {}  {}", session.name, session.id),
+        format!(
+            "Agent     {}, level {}, approval {}",
+            session.agent, session.level, session.approval_tier
+        ),
+        format!(
+            "Status    {}{}",
+            session.status,
+            session.reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default()
+        ),
+    ];
+    let usage = [
+        session.usage.input_tokens.map(|tokens| format!("{tokens} tokens in")),
+        session.usage.output_tokens.map(|tokens| format!("{tokens} out")),
+        session.usage.cost_usd.map(|cost| format!("${cost:.4}")),
+    ];
+    let usage: Vec<String> = usage.into_iter().flatten().collect();
+    lines.extend((!usage.is_empty()).then(|| format!("Usage     {}", usage.join(", "))));
+    lines.push(super::worktrees::describe(report));
+    lines.extend(
+        session
+            .status
+            .is_live()
+            .then(|| format!("Watch     anvil sessions events {} --follow", session.name)),
+    );
+    lines.retain(|line| !line.is_empty());
+    lines.join("\n")
+}

@@ -1,0 +1,106 @@
+//! A session's events as lines of text.
+
+use crossterm::style::Color;
+
+use super::console::{paint, write};
+use crate::model::Result;
+use crate::model::event::{
+    ApprovalRequested, ApprovalSettled, Event, Observation, ObservationKind, Stream, TaskCompleted,
+    TaskFailed, TaskStarted, ToolCompleted, ToolRequested,
+};
+use crate::model::text::{count, visible};
+
+const TOOL_OUTPUT_LINES: usize = 8;
+
+#[derive(Default)]
+pub struct Timeline {
+    /// Starts each line, where several sessions share one terminal.
+    pub prefix: String,
+}
+
+impl Timeline {
+    pub fn print(&self, events: &[Event]) -> Result<()> {
+        let mut printed = String::new();
+        let colored = !paint("-", Color::Red, &std::io::stdout()).eq("-");
+        for (mark, color, text) in events.iter().filter_map(describe) {
+            for (index, line) in visible(&text).split('\n').enumerate() {
+                let line = format!("{} {line}", if index == 0 { mark } else { ' ' });
+                let line = color
+                    .filter(|_| colored)
+                    .map_or_else(|| line.clone(), |color| paint(&line, color, &std::io::stdout()));
+                printed.extend([&self.prefix, line.trim_end(), "\n"]);
+            }
+        }
+        write(printed.as_bytes())
+    }
+}
+
+fn describe(event: &Event) -> Option<(char, Option<Color>, String)> {
+    let dim = Some(Color::DarkGrey);
+    if let Some(Observation { text, stream, kind }) = event.payload() {
+        return match (kind, stream) {
+            (ObservationKind::Detail, _) => None,
+            (ObservationKind::Notice | ObservationKind::Retry, _) => {
+                Some(('!', Some(Color::Yellow), text))
+            }
+            (ObservationKind::Thinking, _) | (_, Stream::Stderr) => Some((' ', dim, text)),
+            (ObservationKind::Output | ObservationKind::Message, _) => Some((' ', None, text)),
+        };
+    }
+    let text = |key: &str| event.data.get(key).and_then(|value| value.as_str());
+    match event.kind.as_str() {
+        "runtime.task.started" => {
+            event.payload().map(|TaskStarted { text, .. }| ('›', Some(Color::Cyan), text))
+        }
+        "tool.requested" => {
+            event.payload().map(|ToolRequested { summary, .. }| ('$', Some(Color::Blue), summary))
+        }
+        "tool.completed" => event.payload().and_then(|ToolCompleted { output, failed, .. }| {
+            let mut lines: Vec<&str> = output.trim_end().lines().collect();
+            let more =
+                format!("… {}", count(lines.len().saturating_sub(TOOL_OUTPUT_LINES), "more line"));
+            if lines.len() > TOOL_OUTPUT_LINES {
+                lines.splice(TOOL_OUTPUT_LINES.., [more.as_str()]);
+            }
+            match (failed, lines.is_empty()) {
+                (true, _) => Some(('✗', Some(Color::Red), lines.join("\n"))),
+                (false, false) => Some((' ', dim, lines.join("\n"))),
+                (false, true) => None,
+            }
+        }),
+        "approval.requested" => event.payload().map(|ApprovalRequested { summary, .. }| {
+            ('?', Some(Color::Yellow), format!("asks: {summary}"))
+        }),
+        kind @ ("approval.granted" | "approval.denied" | "approval.expired"
+        | "approval.cancelled") => {
+            let ApprovalSettled { actor, reason, rule, .. } =
+                serde_json::from_value(event.data.clone()).ok()?;
+            let by = rule.or(actor).map(|who| format!(" by {who}")).unwrap_or_default();
+            let why = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
+            let (mark, color) = if kind == "approval.granted" {
+                ('✓', Color::Green)
+            } else {
+                ('✗', Color::Red)
+            };
+            Some((mark, Some(color), format!("{}{by}{why}", kind.trim_start_matches("approval."))))
+        }
+        "runtime.task.completed" => {
+            event.payload().map(|TaskCompleted { turn, duration_ms, .. }| {
+                (
+                    '✓',
+                    Some(Color::Green),
+                    format!("turn {turn} ended after {:.1}s", duration_ms as f64 / 1000.0),
+                )
+            })
+        }
+        "runtime.task.failed" => event.payload().map(|TaskFailed { status, message, .. }| {
+            ('✗', Some(Color::Red), format!("{status}: {message}"))
+        }),
+        "runtime.connected" | "artifact.created" => None,
+        other => {
+            let subject =
+                ["text", "summary", "message", "input", "path", "host"].into_iter().find_map(text);
+            Some(('·', dim, format!("{other} {}", subject.unwrap_or_default())))
+        }
+    }
+}

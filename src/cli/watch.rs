@@ -1,0 +1,171 @@
+//! Follows sessions in the foreground, and asks about their requests on the terminal.
+
+use std::collections::HashSet;
+
+use rustix::termios::{QueueSelector, tcflush};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+
+use super::console::{Console, note, write_error};
+use super::timeline::Timeline;
+use crate::model::approval::{
+    Approval, ApprovalFilter, ApprovalKind, ApprovalStatus, Decision, Verdict,
+};
+use crate::model::event::Page;
+use crate::model::session::Session;
+use crate::model::{ApprovalId, Context, Problem, Result, SessionId};
+use crate::supervisor::Supervisor;
+
+struct Followed {
+    id: SessionId,
+    printed: u64,
+    timeline: Timeline,
+}
+
+pub struct Watch<'a> {
+    supervisor: &'a Supervisor,
+    console: &'a Console,
+    sessions: Vec<Followed>,
+    /// The request whose question is on the screen.
+    asking: Option<Approval>,
+    announced: HashSet<ApprovalId>,
+    /// Lines from the terminal. Reading starts with the first question.
+    answers: Option<UnboundedReceiver<String>>,
+    can_ask: bool,
+}
+
+impl<'a> Watch<'a> {
+    /// Follows each session from the event that was its last when it was read.
+    pub fn new(supervisor: &'a Supervisor, console: &'a Console, sessions: &[Session]) -> Self {
+        let follow = |session: &Session| Followed {
+            id: session.id.clone(),
+            printed: session.last_event_id,
+            timeline: Timeline {
+                prefix: if sessions.len() > 1 {
+                    format!("{:<27}", session.name)
+                } else {
+                    String::new()
+                },
+            },
+        };
+        let sessions = sessions.iter().map(follow).collect();
+        Self {
+            supervisor,
+            console,
+            sessions,
+            asking: None,
+            announced: HashSet::new(),
+            answers: None,
+            can_ask: console.can_ask(),
+        }
+    }
+
+    /// Returns once no session has a turn in progress. Ctrl-C stops them.
+    pub async fn run(mut self) -> Result<()> {
+        let mut changes = self.supervisor.subscribe();
+        let mut interrupts = signal(SignalKind::interrupt()).cannot("listen for Ctrl-C")?;
+        let mut stopping = false;
+        while self.catch_up()? {
+            tokio::select! {
+                rang = changes.changed() => if !rang { self.supervisor.recover()? },
+                answer = async { self.answers.as_mut()?.recv().await }, if self.asking.is_some() => self.take_answer(answer),
+                _ = interrupts.recv() => {
+                    if std::mem::replace(&mut stopping, true) {
+                        return Err(Problem::failed("INTERRUPTED", "Left before the turn had stopped")
+                            .hint("It stops by itself; `anvil sessions list` shows when."));
+                    }
+                    note("\nStopping. The work so far is kept.");
+                    self.sessions.iter().try_for_each(|session| self.supervisor.stop(&session.id))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Prints what is new, and returns whether any turn is in progress.
+    fn catch_up(&mut self) -> Result<bool> {
+        if let Some(asked) = &self.asking {
+            // Output would push the question off the screen.
+            if self.supervisor.find_approval(asked.id.as_str())?.status == ApprovalStatus::Pending {
+                return Ok(true);
+            }
+            note("\nIt was settled elsewhere.");
+            self.asking = None;
+        }
+        let (mut live, mut pending) = (false, Vec::new());
+        for followed in &mut self.sessions {
+            let session = Some(followed.id.clone());
+            let filter = ApprovalFilter {
+                status: Some(ApprovalStatus::Pending),
+                session,
+                ..ApprovalFilter::default()
+            };
+            pending.extend(self.supervisor.approvals(&filter)?);
+            let session = self.supervisor.session(&followed.id)?;
+            live |= session.status.is_live();
+            while !self.console.json && followed.printed < session.last_event_id {
+                let events = self
+                    .supervisor
+                    .events(&followed.id, Page::After { id: followed.printed, limit: 500 })?;
+                followed.timeline.print(&events)?;
+                followed.printed = events.last().map_or(session.last_event_id, |event| event.id);
+            }
+        }
+        pending.retain(|approval| approval.kind != ApprovalKind::Proposal);
+        pending.sort_by_key(|approval| approval.requested_at);
+        for approval in pending {
+            if self.can_ask {
+                self.ask(approval);
+                break;
+            }
+            if self.announced.insert(approval.id.clone()) {
+                let (summary, id) = (&approval.summary, &approval.id);
+                note(&format!(
+                    "Waiting for approval: {summary}\n  Decide in the cockpit (`anvil`), or with:\n  \
+                     anvil approvals show {id}\n  anvil approvals approve {id}\n  anvil approvals reject {id} --reason TEXT"
+                ));
+            }
+        }
+        Ok(live)
+    }
+
+    fn ask(&mut self, approval: Approval) {
+        // What was typed before the question was shown cannot be its answer.
+        let _not_a_terminal = tcflush(std::io::stdin(), QueueSelector::IFlush);
+        let answers = self.answers.get_or_insert_with(terminal_lines);
+        while answers.try_recv().is_ok() {}
+        note(&format!("\n{}", super::approvals::describe(&approval)));
+        let yes = if approval.flags.is_empty() { "y" } else { "type yes" };
+        write_error(&format!("\x07Approve? [{yes} / n, with a reason if you like] "));
+        self.asking = Some(approval);
+    }
+
+    fn take_answer(&mut self, answer: Option<String>) {
+        let Some(approval) = self.asking.take() else { return };
+        let Some(answer) = answer else {
+            self.can_ask = false;
+            return;
+        };
+        let (word, reason) = answer.trim().split_once(' ').unwrap_or((answer.trim(), ""));
+        let verdict = match word.trim_end_matches(',').to_lowercase().as_str() {
+            "yes" => Verdict::Approve,
+            "y" if approval.flags.is_empty() => Verdict::Approve,
+            "n" | "no" => Verdict::Reject,
+            _ => return,
+        };
+        let reason = Some(reason.trim().to_owned()).filter(|reason| !reason.is_empty());
+        if let Err(problem) =
+            self.supervisor.decide(&approval.id, &Decision { verdict, by: None, reason })
+        {
+            super::report(&problem, false);
+        }
+    }
+}
+
+fn terminal_lines() -> UnboundedReceiver<String> {
+    let (sender, lines) = unbounded_channel();
+    std::thread::spawn(move || {
+        std::io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+    });
+    lines
+}

@@ -1,0 +1,139 @@
+//! The places that one configuration file can be in, and how they combine.
+
+use std::io::Write;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use toml::{Table, Value};
+
+use super::Project;
+use super::project::read_text;
+use crate::model::{Context, Problem, Result};
+
+/// One layer of a configuration file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Source {
+    /// The path as messages show it.
+    pub name: String,
+    pub text: String,
+    pub trusted: bool,
+}
+
+impl Project {
+    /// Returns the layers of `file_name`, such as `policy.toml`, weakest first.
+    pub fn sources(&self, file_name: &str) -> Result<Vec<Source>> {
+        let own = |path: PathBuf| -> Result<Option<Source>> {
+            let name = path.display().to_string();
+            Ok(read_text(&path)?.map(|text| Source { name, text, trusted: true }))
+        };
+        let project_path = format!(".anvil/{file_name}");
+        let paths = match file_name {
+            "runtimes.toml" => &[".anymo/runtimes.toml", &project_path][..],
+            _ => &[project_path.as_str()],
+        };
+        let project = self.files(paths)?.into_iter();
+        let project =
+            project.map(|file| Source { name: file.path, text: file.text, trusted: file.trusted });
+        let user = own(self.user_config_dir.join(file_name))?;
+        Ok(user.into_iter().chain(project).chain(own(self.private_file(file_name))?).collect())
+    }
+
+    /// Changes the user's local copy of `file_name`, keeps its comments, and returns its path.
+    ///
+    /// That is the file in `.anvil/`, unless the repository supplies that one.
+    pub fn edit_local(
+        &self,
+        file_name: &str,
+        edit: impl FnOnce(&mut toml_edit::DocumentMut) -> Result<()>,
+    ) -> Result<PathBuf> {
+        let private = self.private_file(file_name);
+        let _one_editor = self.lock_edits()?;
+        let in_checkout = format!(".anvil/{file_name}");
+        let path = if !private.exists() && self.is_own(&in_checkout)? {
+            self.keep_out_of_git(&in_checkout)?;
+            self.root.join(in_checkout)
+        } else {
+            private
+        };
+        let text = read_text(&path)?.unwrap_or_default();
+        let name = path.display().to_string();
+        let mut document = text.parse().map_err(|error: toml_edit::TomlError| {
+            mistake(&name, &text, error.span().map(|span| span.start), "", error.message())
+        })?;
+        edit(&mut document)?;
+        write_file(&path, &document.to_string())?;
+        Ok(path)
+    }
+
+    /// Keeps a file that Anvil makes in the checkout out of `git status`.
+    pub fn keep_out_of_git(&self, path: &str) -> Result<()> {
+        self.repository.iter().try_for_each(|repository| repository.exclude(&format!("/{path}")))
+    }
+
+    fn private_file(&self, file_name: &str) -> PathBuf {
+        self.store_dir.join("local").join(file_name)
+    }
+
+    fn lock_edits(&self) -> Result<std::fs::File> {
+        create_folder(&self.store_dir)
+            .and_then(|()| std::fs::File::create(self.store_dir.join("config.lock")))
+            .and_then(|file| file.lock().map(|()| file))
+            .cannot("lock the configuration")
+    }
+}
+
+/// Parses TOML, with the file, line and key in any error.
+pub fn parse<T: DeserializeOwned>(name: &str, text: &str) -> Result<T> {
+    let located = |key: &str, error: &toml::de::Error| {
+        mistake(name, text, error.span().map(|span| span.start), key, error.message())
+    };
+    let document = toml::Deserializer::parse(text).map_err(|error| located("", &error))?;
+    serde_path_to_error::deserialize(document)
+        .map_err(|error| located(error.path().to_string().trim_start_matches('.'), error.inner()))
+}
+
+pub(super) fn mistake(
+    name: &str,
+    text: &str,
+    offset: Option<usize>,
+    key: &str,
+    cause: &str,
+) -> Problem {
+    let before = &text[..text.floor_char_boundary(offset.unwrap_or(0))];
+    let line = before.matches('\n').count() + 1;
+    let key = if key.is_empty() { String::new() } else { format!("{key}: ") };
+    let quoted: String =
+        text.lines().nth(line - 1).unwrap_or("").trim().chars().take(120).collect();
+    Problem::invalid("CONFIG_INVALID", format!("{name}:{line}: {key}{}", cause.trim()))
+        .hint(format!("Correct line {line}: {quoted}"))
+}
+
+/// Lays `upper` over `lower` key by key. Lists are replaced whole.
+pub(super) fn merge(lower: &mut Table, upper: Table) {
+    for (key, value) in upper {
+        match (lower.get_mut(&key), value) {
+            (Some(Value::Table(lower)), Value::Table(upper)) => merge(lower, upper),
+            (_, value) => {
+                lower.insert(key, value);
+            }
+        }
+    }
+}
+
+fn create_folder(folder: &Path) -> std::io::Result<()> {
+    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
+/// Replaces a file in one step, so that a crash or a full disk leaves the old one whole.
+pub fn write_file(path: &Path, text: &str) -> Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    let write = || {
+        create_folder(folder)?;
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(text.as_bytes())?;
+        file.as_file().sync_all()?;
+        file.persist(path).map(drop).map_err(|failure| failure.error)
+    };
+    write().cannot(format_args!("write {}", path.display()))
+}

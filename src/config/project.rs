@@ -1,0 +1,145 @@
+//! Where a project's files are, and which of them may run commands.
+
+use std::io::{ErrorKind, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+
+use super::write_file;
+use crate::git::Repository;
+use crate::model::{Context, Problem, Result};
+
+const LARGEST_FILE: u64 = 1 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Project {
+    /// The user's checkout or, outside git, the folder that Anvil was started in.
+    pub root: PathBuf,
+    pub repository: Option<Repository>,
+    pub store_dir: PathBuf,
+    pub user_config_dir: PathBuf,
+}
+
+/// A file of the checkout, as it was read once, so that what is trusted is what is used.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ProjectFile {
+    /// From the project's root.
+    pub path: String,
+    pub text: String,
+    /// Whether it is the user's own, or `anvil trust` has recorded this content.
+    pub trusted: bool,
+}
+
+/// Returns the SHA-256 of `bytes` in hexadecimal.
+pub fn digest(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(Sha256::digest(bytes))
+}
+
+impl Project {
+    pub fn find(folder: &Path) -> Result<Self> {
+        let Some(folder) = folder.canonicalize().ok().filter(|folder| folder.is_dir()) else {
+            let message = format!("There is no folder {}", folder.display());
+            return Err(Problem::not_found("PROJECT_NOT_FOUND", message)
+                .hint("Give --project the path of a checkout."));
+        };
+        let repository = Repository::discover(&folder)?;
+        let (root, store_dir) = match &repository {
+            Some(repository) => (repository.checkout.clone(), repository.common_dir.join("anvil")),
+            None => {
+                let key = &digest(folder.as_os_str().as_bytes())[..16];
+                (folder, user_dir("XDG_STATE_HOME", ".local/state").join(key))
+            }
+        };
+        Ok(Self {
+            root,
+            repository,
+            store_dir,
+            user_config_dir: user_dir("XDG_CONFIG_HOME", ".config"),
+        })
+    }
+
+    pub fn repository(&self) -> Result<&Repository> {
+        self.repository.as_ref().ok_or_else(|| {
+            let message = format!("{} is not in a git repository", self.root.display());
+            Problem::invalid("NOT_A_REPOSITORY", message)
+                .hint("Run `git init` and commit once, or name a repository with --project.")
+        })
+    }
+
+    /// Reads those of `paths` that exist in the checkout.
+    pub fn files(&self, paths: &[&str]) -> Result<Vec<ProjectFile>> {
+        let mut files = Vec::new();
+        for path in paths {
+            if let Some(text) = read_text(&self.root.join(path))? {
+                let trusted = self.trusts(path, &text) || self.is_own(path)?;
+                files.push(ProjectFile { path: (*path).to_owned(), text, trusted });
+            }
+        }
+        Ok(files)
+    }
+
+    /// Returns whether `anvil trust` has recorded this content for `path`.
+    pub fn trusts(&self, path: &str, text: &str) -> bool {
+        self.trust_record(path, text).exists()
+    }
+
+    pub fn trust(&self, file: &ProjectFile) -> Result<()> {
+        write_file(&self.trust_record(&file.path, &file.text), &file.path)
+    }
+
+    fn trust_record(&self, path: &str, text: &str) -> PathBuf {
+        self.store_dir.join("trusted").join(digest(format!("{path}\0{text}")))
+    }
+
+    /// Returns whether nothing that came with the repository can have put a file at `path`.
+    pub fn is_own(&self, path: &str) -> Result<bool> {
+        let steps: Vec<&str> =
+            path.match_indices('/').map(|(at, _)| &path[..at]).chain([path]).collect();
+        let is_foreign = |step: &&str| {
+            let place = self.root.join(step);
+            place.is_symlink() || place.join(".git").exists()
+        };
+        if steps.iter().any(is_foreign) {
+            return Ok(false);
+        }
+        let Some(repository) = &self.repository else { return Ok(true) };
+        let tracked = repository.tracked(&steps[..1])?;
+        Ok(!tracked.iter().any(|known| steps.iter().any(|step| known.eq_ignore_ascii_case(step))))
+    }
+}
+
+fn user_dir(variable: &str, below_home: &str) -> PathBuf {
+    let set = std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    let home = || std::env::home_dir().unwrap_or_else(|| PathBuf::from("/")).join(below_home);
+    set.unwrap_or_else(home).join("anvil")
+}
+
+/// Reads a configuration file, or returns `None` if there is none.
+pub(super) fn read_text(path: &Path) -> Result<Option<String>> {
+    let refuse = |cause: &str, hint: &str| {
+        Err(Problem::invalid("CONFIG_INVALID", format!("{} {cause}", path.display())).hint(hint))
+    };
+    let reading = format!("read {}", path.display());
+    match path.metadata() {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            return Ok(None);
+        }
+        Ok(found) if !found.is_file() => {
+            return refuse("is not a plain file", "Replace or remove it.");
+        }
+        Ok(found) if found.len() > LARGEST_FILE => {
+            return refuse("is larger than 1 MiB", "Shorten it.");
+        }
+        _ => {}
+    }
+    let mut text = String::new();
+    match std::fs::File::open(path)
+        .and_then(|file| file.take(LARGEST_FILE).read_to_string(&mut text))
+    {
+        Err(error) if error.kind() == ErrorKind::InvalidData => {
+            refuse("is not UTF-8 text", "Save it again as UTF-8.")
+        }
+        read => read.map(|_| Some(text)).cannot(reading),
+    }
+}

@@ -1,0 +1,216 @@
+//! `config.toml`, and the runtime rows that go with it.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::num::{NonZeroU64, NonZeroUsize};
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer};
+
+use super::layers::{merge, parse};
+use super::{Project, runtimes};
+use crate::model::brain::BrainSettings;
+use crate::model::containment::ContainmentSettings;
+use crate::model::review::WorktreeSettings;
+use crate::model::runtime::RuntimeRow;
+use crate::model::sandbox::SandboxSettings;
+use crate::model::session::Budget;
+use crate::model::{Problem, Result};
+use crate::redact::is_secret_name;
+
+const ALWAYS_PASSED: [&str; 7] = ["PATH", "HOME", "USER", "LANG", "LC_*", "TZ", "TMPDIR"];
+const BUILDS_NEED: [&str; 19] = [
+    "CARGO_HOME",
+    "RUSTUP_HOME",
+    "RUSTUP_TOOLCHAIN",
+    "GOPATH",
+    "GOROOT",
+    "JAVA_HOME",
+    "NVM_DIR",
+    "PYENV_ROOT",
+    "VIRTUAL_ENV",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+    "http_proxy",
+    "https_proxy",
+    "no_proxy",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "NODE_EXTRA_CA_CERTS",
+    "REQUESTS_CA_BUNDLE",
+];
+/// An undeclared value that is shorter, such as `true`, is more likely a setting than a secret.
+const SHORTEST_GUESSED_SECRET: usize = 8;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// Shell lines by name.
+    pub commands: BTreeMap<String, String>,
+    pub worktree: WorktreeSettings,
+    pub limits: Limits,
+    pub budget: Budget,
+    pub environment: Environment,
+    pub secrets: Secrets,
+    pub cockpit: Cockpit,
+    pub sandbox: SandboxSettings,
+    pub containment: ContainmentSettings,
+    pub brain: BrainSettings,
+    #[serde(skip)]
+    pub runtimes: Vec<RuntimeRow>,
+    /// The project's files that were left out, because nobody has trusted them.
+    #[serde(skip)]
+    pub untrusted: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    #[serde(deserialize_with = "bytes")]
+    pub observation_bytes: usize,
+    #[serde(deserialize_with = "bytes")]
+    pub line_bytes: usize,
+    #[serde(deserialize_with = "bytes")]
+    pub session_bytes: usize,
+    #[serde(rename = "turn_seconds", deserialize_with = "seconds")]
+    pub turn: Duration,
+    #[serde(rename = "approval_seconds", deserialize_with = "seconds")]
+    pub approval: Duration,
+    /// For each run of the set-up command, the tests or a hook.
+    #[serde(rename = "command_seconds", deserialize_with = "seconds")]
+    pub command: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            observation_bytes: 64 << 10,
+            line_bytes: 16 << 20,
+            session_bytes: 1 << 30,
+            turn: Duration::from_hours(1),
+            approval: Duration::from_hours(12),
+            command: Duration::from_mins(30),
+        }
+    }
+}
+
+fn bytes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
+    NonZeroUsize::deserialize(deserializer).map(NonZeroUsize::get)
+}
+
+fn seconds<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    // Clocks overflow long before `u64` seconds do.
+    const CENTURY: u64 = 100 * 365 * 86_400;
+    NonZeroU64::deserialize(deserializer).map(|count| Duration::from_secs(count.get().min(CENTURY)))
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Environment {
+    /// Variables that reach agents and tests. A name may end in `*`.
+    pub pass: Vec<String>,
+}
+
+impl Default for Environment {
+    fn default() -> Self {
+        Self { pass: BUILDS_NEED.map(str::to_owned).into() }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Secrets {
+    /// Variables whose values are masked, besides those whose names give them away.
+    pub names: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Cockpit {
+    pub theme: Option<String>,
+    pub mouse: bool,
+    pub bell: bool,
+    pub notify: bool,
+    /// Overrides `NO_COLOR`.
+    pub color: Option<bool>,
+}
+
+impl Default for Cockpit {
+    fn default() -> Self {
+        Self { theme: None, mouse: true, bell: true, notify: true, color: None }
+    }
+}
+
+impl Config {
+    /// Loads every trusted layer. `presets` holds the built-in runtime rows.
+    pub fn load(project: &Project, presets: &str) -> Result<Self> {
+        let mut untrusted = Vec::new();
+        let mut trusted = |file_name| -> Result<Vec<_>> {
+            let sources = project.sources(file_name)?.into_iter();
+            let (kept, left): (Vec<_>, Vec<_>) = sources.partition(|source| source.trusted);
+            untrusted.extend(left.into_iter().map(|source| source.name));
+            Ok(kept)
+        };
+        let mut merged = toml::Table::new();
+        for source in trusted("config.toml")? {
+            // Only a single file has lines for an error to point at.
+            parse::<Self>(&source.name, &source.text)?;
+            merge(&mut merged, parse(&source.name, &source.text)?);
+        }
+        let runtimes = runtimes::load(presets, &trusted("runtimes.toml")?)?;
+        let config: Self = merged
+            .try_into()
+            .map_err(|error| Problem::invalid("CONFIG_INVALID", format!("config.toml: {error}")))?;
+        Ok(Self { runtimes, untrusted, ..config })
+    }
+
+    pub fn runtime(&self, id: &str) -> Option<&RuntimeRow> {
+        self.runtimes.iter().find(|row| row.id == id)
+    }
+
+    /// Returns the shell line that tests the work of `agent`, if one is configured.
+    pub fn test_command(&self, agent: &str) -> Option<&str> {
+        let name = self.runtime(agent).and_then(|row| row.test_command.as_deref());
+        let line = self.commands.get(name.unwrap_or("test"))?;
+        Some(line.as_str()).filter(|line| !line.trim().is_empty())
+    }
+
+    /// Returns the caller's variables that a child may see.
+    pub fn child_environment(&self) -> BTreeMap<OsString, OsString> {
+        let is_passed = |name: &str| {
+            let mut patterns =
+                ALWAYS_PASSED.into_iter().chain(self.environment.pass.iter().map(String::as_str));
+            patterns.any(|pattern| {
+                pattern.strip_suffix('*').map_or(pattern == name, |start| name.starts_with(start))
+            })
+        };
+        std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_passed)).collect()
+    }
+
+    /// Returns the values to mask: those of declared variables, and of any whose name gives it away.
+    pub fn secret_values(&self) -> Vec<String> {
+        let brokered =
+            self.runtimes.iter().flat_map(|row| &row.credentials).map(|row| &row.credential);
+        let declared = self.secrets.names.iter().chain(brokered);
+        let mut values: Vec<String> =
+            declared.filter_map(|name| std::env::var(name).ok()).collect();
+
+        let callers = std::env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        });
+        let rows = self.runtimes.iter().flat_map(|row| &row.env).filter_map(|(name, value)| {
+            let copied = value.strip_prefix('$').map(std::env::var);
+            Some((name.clone(), copied.unwrap_or_else(|| Ok(value.clone())).ok()?))
+        });
+        for (name, value) in callers.chain(rows) {
+            let is_path = value.starts_with('/') && std::path::Path::new(&value).exists();
+            let guessed =
+                is_secret_name(&name) && value.len() >= SHORTEST_GUESSED_SECRET && !is_path;
+            if guessed || self.secrets.names.contains(&name) {
+                values.push(value);
+            }
+        }
+        values
+    }
+}

@@ -1,0 +1,26 @@
+//! Starts our own binary as a process that outlives this one.
+
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use crate::model::{Context, Result};
+
+/// Returns a path that runs this very binary, even after an upgrade has replaced its file.
+pub fn own_program() -> Result<PathBuf> {
+    let path = std::env::current_exe().cannot("find Anvil's own program")?;
+    if cfg!(target_os = "linux") && !path.exists() {
+        return Ok(format!("/proc/{}/exe", std::process::id()).into());
+    }
+    Ok(path)
+}
+
+/// Starts `command` in a session of its own, where no terminal's signals reach it.
+pub fn detach(mut command: Command) -> Result<()> {
+    // SAFETY: `setsid` is async-signal-safe.
+    unsafe { command.pre_exec(|| rustix::process::setsid().map(drop).map_err(Into::into)) };
+    let mut child = command.spawn().cannot("start a worker")?;
+    // A cockpit lives long enough for unreaped workers to pile up.
+    std::thread::spawn(move || child.wait());
+    Ok(())
+}

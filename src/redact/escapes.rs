@@ -1,0 +1,55 @@
+//! Sees through JSON's escapes in text that is not known to be JSON.
+
+use std::ops::Range;
+
+/// A text with its escapes decoded, which still knows where each part came from.
+pub struct Decoded {
+    pub text: String,
+    /// After each escape: the offset in `text`, and the offset in the source.
+    shifts: Vec<(usize, usize)>,
+}
+
+impl Decoded {
+    pub fn source(&self, span: Range<usize>) -> Range<usize> {
+        let locate = |offset: usize| {
+            let passed = self.shifts.partition_point(|(decoded, _)| *decoded <= offset);
+            self.shifts[..passed]
+                .last()
+                .map_or(offset, |(decoded, source)| source + offset - decoded)
+        };
+        locate(span.start)..locate(span.end)
+    }
+}
+
+/// Returns `None` if `source` holds no escape.
+pub fn decode(source: &str) -> Option<Decoded> {
+    let mut decoded = Decoded { text: String::new(), shifts: Vec::new() };
+    let mut copied = 0;
+    for at in memchr::memchr_iter(b'\\', source.as_bytes()) {
+        if let Some((character, length)) = (at >= copied).then(|| escape(&source[at..])).flatten() {
+            decoded.text.push_str(&source[copied..at]);
+            decoded.text.push(character);
+            copied = at + length;
+            decoded.shifts.push((decoded.text.len(), copied));
+        }
+    }
+    (copied > 0).then(|| {
+        decoded.text.push_str(&source[copied..]);
+        decoded
+    })
+}
+
+/// Returns the character of the escape that starts `text`, and the escape's length.
+fn escape(text: &str) -> Option<(char, usize)> {
+    match text.as_bytes().get(1)? {
+        b'n' => Some(('\n', 2)),
+        b'r' => Some(('\r', 2)),
+        b't' => Some(('\t', 2)),
+        plain @ (b'"' | b'\\' | b'/') => Some((char::from(*plain), 2)),
+        // One code unit, or a surrogate pair.
+        b'u' => [6, 12].into_iter().find_map(|length| {
+            Some((serde_json::from_str(&format!("\"{}\"", text.get(..length)?)).ok()?, length))
+        }),
+        _ => None,
+    }
+}

@@ -1,0 +1,63 @@
+//! How the model's types become SQL values.
+
+use std::str::FromStr;
+
+use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSql, ToSqlOutput, ValueRef};
+use serde::de::DeserializeOwned;
+
+use crate::model::{ApprovalId, SessionId, Timestamp};
+use crate::redact::{Redacted, RedactedJson};
+
+macro_rules! written_as_text {
+    ($($type:ty),+) => {$(
+        impl ToSql for $type {
+            fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+                Ok(self.as_str().into())
+            }
+        }
+    )+};
+}
+
+written_as_text!(SessionId, ApprovalId, Redacted, RedactedJson);
+
+impl FromSql for SessionId {
+    fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+        String::column_result(value).map(Self::from)
+    }
+}
+
+impl FromSql for ApprovalId {
+    fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+        String::column_result(value).map(Self::from)
+    }
+}
+
+impl ToSql for Timestamp {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        Ok(self.0.into())
+    }
+}
+
+impl FromSql for Timestamp {
+    fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+        value.as_i64().map(Self)
+    }
+}
+
+/// Reads a column that holds one of a `words!` enum's words.
+pub(super) struct Word<T>(pub T);
+
+impl<T: FromStr<Err = String>> FromSql for Word<T> {
+    fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+        value.as_str()?.parse().map(Self).map_err(|cause: String| FromSqlError::Other(cause.into()))
+    }
+}
+
+/// Reads a column that holds JSON.
+pub(super) struct Json<T>(pub T);
+
+impl<T: DeserializeOwned> FromSql for Json<T> {
+    fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+        serde_json::from_str(value.as_str()?).map(Self).map_err(FromSqlError::other)
+    }
+}

@@ -1,0 +1,112 @@
+//! Tells other processes that the store changed.
+//!
+//! The writer touches a file after its commit. Watching the write-ahead log instead would wake a
+//! reader before the commit can be seen.
+
+use std::io::Write;
+use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
+use std::time::Duration;
+
+use notify::{RecommendedWatcher, RecursiveMode, Watcher};
+use tokio::sync::watch;
+
+use super::{Store, locked};
+
+/// Catches a writer that died between its commit and the bell.
+const SLOW_POLL: Duration = Duration::from_secs(1);
+/// For when the system has no file watch left to give.
+const UNWATCHED_POLL: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bell {
+    /// Rings for every change.
+    Any,
+    /// Rings for requests, decisions and stops, so that no worker wakes for another's output.
+    Control,
+}
+
+impl Bell {
+    fn folder(self) -> &'static str {
+        match self {
+            Self::Any => "bells/any",
+            Self::Control => "bells/control",
+        }
+    }
+}
+
+/// One watcher a bell for the whole process, since a user has few of them.
+#[derive(Default)]
+pub(super) struct Doorbells([OnceLock<Listener>; 2]);
+
+struct Listener {
+    rings: Arc<Rings>,
+    watcher: Option<RecommendedWatcher>,
+}
+
+/// Wakes both threads and tasks.
+#[derive(Default)]
+struct Rings {
+    tasks: watch::Sender<()>,
+    threads: Condvar,
+    gate: Mutex<()>,
+}
+
+impl Rings {
+    fn ring(&self) {
+        let _no_missed_wake = locked(&self.gate);
+        self.tasks.send_replace(());
+        self.threads.notify_all();
+    }
+}
+
+/// Wakes its holder when the store may have changed. Subscribe first, then read.
+#[derive(Clone)]
+pub struct Subscription {
+    rings: Arc<Rings>,
+    seen: watch::Receiver<()>,
+    poll: Duration,
+}
+
+impl Subscription {
+    /// Returns `true` once the bell has rung since the last call, or `false` after a slow poll's time.
+    pub async fn changed(&mut self) -> bool {
+        tokio::time::timeout(self.poll, self.seen.changed()).await.is_ok()
+    }
+
+    /// Like [`Self::changed`], but blocks the thread.
+    pub fn wait(&mut self) -> bool {
+        let is_quiet = |_: &mut ()| !self.seen.has_changed().unwrap_or(true);
+        let waited =
+            self.rings.threads.wait_timeout_while(locked(&self.rings.gate), self.poll, is_quiet);
+        drop(waited.unwrap_or_else(PoisonError::into_inner));
+        self.seen.borrow_and_update().has_changed()
+    }
+}
+
+impl Store {
+    pub fn subscribe(&self, bell: Bell) -> Subscription {
+        let listener = self.doorbells.0[bell as usize].get_or_init(|| {
+            let rings = Arc::<Rings>::default();
+            Listener { watcher: self.watch(bell, Arc::clone(&rings)), rings }
+        });
+        Subscription {
+            rings: Arc::clone(&listener.rings),
+            seen: listener.rings.tasks.subscribe(),
+            poll: if listener.watcher.is_some() { SLOW_POLL } else { UNWATCHED_POLL },
+        }
+    }
+
+    fn watch(&self, bell: Bell, rings: Arc<Rings>) -> Option<RecommendedWatcher> {
+        let writes = notify::Config::default().with_event_kinds(notify::EventKindMask::MODIFY_DATA);
+        let mut watcher = RecommendedWatcher::new(move |_| rings.ring(), writes).ok()?;
+        watcher.watch(&self.folder(bell.folder()).ok()?, RecursiveMode::NonRecursive).ok()?;
+        Some(watcher)
+    }
+
+    pub(super) fn ring(&self, bell: Bell) {
+        let path = self.dir.join(bell.folder()).join("bell");
+        // Without the folder nobody listens, and the poll covers any other failure.
+        let file = std::fs::File::options().create(true).write(true).truncate(false).open(path);
+        let _heard = file.and_then(|mut file| file.write_all(b"!"));
+    }
+}

@@ -1,0 +1,105 @@
+//! The event log.
+
+use rusqlite::params;
+
+use super::Tx;
+use super::columns::Json;
+use super::sessions::unknown_session;
+use crate::model::event::{Event, Page, Payload};
+use crate::model::{Result, SessionId, Timestamp};
+use crate::redact::{RedactedJson, Redactor};
+
+/// An event that has no id yet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NewEvent {
+    pub kind: &'static str,
+    pub data: RedactedJson,
+}
+
+impl NewEvent {
+    pub fn new<P: Payload>(redactor: &Redactor, payload: &P) -> Self {
+        Self { kind: P::TYPE, data: redactor.json(payload) }
+    }
+}
+
+const OF_SESSION: &str = "events WHERE session = (SELECT key FROM sessions WHERE id = ?1)";
+
+impl Tx<'_> {
+    /// Appends events, and returns the id of the session's last one.
+    pub fn append(&self, session: &SessionId, events: &[NewEvent]) -> Result<u64> {
+        let events = events.iter().map(|event| (event.kind, &event.data));
+        self.append_at(session, Timestamp::now(), events)
+    }
+
+    /// Appends events of any type, as of `at`.
+    pub fn append_at<'a>(
+        &self,
+        session: &SessionId,
+        at: Timestamp,
+        events: impl IntoIterator<Item = (&'a str, &'a RedactedJson)>,
+    ) -> Result<u64> {
+        let (key, mut id): (i64, u64) = self
+            .row("SELECT key, last_event FROM sessions WHERE id = ?", [session], |row| {
+                row.try_into()
+            })?
+            .ok_or_else(|| unknown_session(session.as_str()))?;
+        let mut insert = self.sql.prepare_cached(
+            "INSERT INTO events (session, id, at, type, data) VALUES (?, ?, ?, ?, ?)",
+        )?;
+        let mut bytes = 0;
+        for (kind, data) in events {
+            id += 1;
+            bytes += data.as_str().len();
+            insert.execute(params![key, id, at, kind, data])?;
+        }
+        self.execute(
+            "UPDATE sessions SET last_event = ?, event_bytes = event_bytes + ? WHERE key = ?",
+            params![id, bytes, key],
+        )?;
+        Ok(id)
+    }
+
+    pub fn events(&self, session: &SessionId, page: Page) -> Result<Vec<Event>> {
+        let (window, id, limit) = match page {
+            Page::After { id, limit } => ("id > ?2 ORDER BY id", id, limit),
+            Page::Before { id, limit } => ("id < ?2 ORDER BY id DESC", id, limit),
+        };
+        let sql = format!("SELECT id, at, type, data FROM {OF_SESSION} AND {window} LIMIT ?3");
+        let mut events = self.rows(&sql, params![session, bounded(id), bounded(limit)], |row| {
+            Ok(Event {
+                id: row.get(0)?,
+                session_id: session.clone(),
+                timestamp: row.get(1)?,
+                kind: row.get(2)?,
+                data: row.get::<_, Json<_>>(3)?.0,
+            })
+        })?;
+        events.sort_by_key(|event| event.id);
+        Ok(events)
+    }
+
+    /// Returns the nearest event in `page`'s direction with `needle` in one of its texts, in any
+    /// ASCII letter case. The page's limit does not apply.
+    pub fn find_event(&self, session: &SessionId, needle: &str, page: Page) -> Result<Option<u64>> {
+        let (direction, order, id) = match page {
+            Page::After { id, .. } => (">", "ASC", id),
+            Page::Before { id, .. } => ("<", "DESC", id),
+        };
+        let quoted = serde_json::Value::from(needle).to_string();
+        // The first test is cheap; the second keeps the names of fields from matching.
+        let sql = format!(
+            "SELECT id FROM {OF_SESSION} AND id {direction} ?2 AND instr(lower(data), lower(?3))
+               AND EXISTS (SELECT 1 FROM json_tree(data) AS part WHERE part.type = 'text'
+                           AND part.key NOT IN ('stream', 'kind') AND instr(lower(part.atom), lower(?4)))
+             ORDER BY id {order} LIMIT 1"
+        );
+        self.row(&sql, params![session, bounded(id), &quoted[1..quoted.len() - 1], needle], |row| {
+            row.get(0)
+        })
+    }
+}
+
+/// SQLite's integers are signed, and callers say "no bound" with the largest unsigned one.
+pub(super) fn bounded(number: impl TryInto<i64>) -> i64 {
+    number.try_into().unwrap_or(i64::MAX)
+}

@@ -1,0 +1,56 @@
+//! One file lock a session, held by whatever works on it. The system frees it when its holder dies.
+
+use std::fs::{File, TryLockError};
+use std::time::{Duration, Instant};
+
+use super::Store;
+use crate::model::{Context, Result, SessionId};
+
+/// Proof that this process alone works on a session.
+#[derive(Debug)]
+pub struct SessionLock(File);
+
+impl SessionLock {
+    /// Takes over the lock that a launcher passed as standard input, so that it is never free.
+    pub fn inherit() -> Result<Self> {
+        use std::os::fd::AsFd;
+        let take = || {
+            let lock = File::from(std::io::stdin().as_fd().try_clone_to_owned()?);
+            rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+            Ok(Self(lock))
+        };
+        take().cannot("take over the session's lock")
+    }
+
+    /// Returns a handle that shares the lock, for a worker's standard input.
+    pub fn share(&self) -> Result<File> {
+        self.0.try_clone().cannot("share the session's lock")
+    }
+}
+
+impl Store {
+    /// Returns the session's lock, or `None` if someone else still holds it after `patience`.
+    pub fn lock_session(
+        &self,
+        session: &SessionId,
+        patience: Duration,
+    ) -> Result<Option<SessionLock>> {
+        // An imported id is outside text.
+        let name = session.as_str().replace(|character: char| !character.is_alphanumeric(), "-");
+        let path = self.folder("locks")?.join(name);
+        let file = File::options()
+            .create(true)
+            .append(true)
+            .open(&path)
+            .cannot("open the session's lock")?;
+        let started = Instant::now();
+        loop {
+            match file.try_lock() {
+                Ok(()) => return Ok(Some(SessionLock(file))),
+                Err(TryLockError::WouldBlock) if started.elapsed() >= patience => return Ok(None),
+                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(5)),
+                Err(TryLockError::Error(error)) => return Err(error).cannot("lock the session"),
+            }
+        }
+    }
+}

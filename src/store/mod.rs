@@ -1,0 +1,155 @@
+//! The SQLite store. A change is one transaction that updates the tables and appends its events.
+//!
+//! All SQL is in this folder, as methods of [`Tx`]. Outside text comes in only as a redacted type.
+
+pub mod agents;
+pub mod approvals;
+pub mod brain;
+mod columns;
+mod connection;
+mod doorbell;
+mod events;
+mod lock;
+mod messages;
+mod originals;
+pub mod sandboxes;
+mod sessions;
+pub mod worktrees;
+
+use std::cell::Cell;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rusqlite::{Connection, TransactionBehavior};
+
+pub use doorbell::{Bell, Subscription};
+pub use events::NewEvent;
+pub use lock::SessionLock;
+pub use sessions::{NewSession, SessionState};
+
+use crate::model::{Context, Problem, Result};
+
+/// Nothing is created on disk until it is first used.
+pub struct Store {
+    dir: PathBuf,
+    writer: Mutex<Option<Connection>>,
+    readers: Mutex<Vec<Connection>>,
+    doorbells: doorbell::Doorbells,
+}
+
+/// One transaction.
+pub struct Tx<'a> {
+    sql: &'a Connection,
+    wakes_workers: Cell<bool>,
+}
+
+impl Tx<'_> {
+    /// Rings [`Bell::Control`] too, once this change is committed.
+    pub fn wake_workers(&self) {
+        self.wakes_workers.set(true);
+    }
+
+    /// Returns what SQLite finds wrong with the whole store.
+    pub fn integrity_faults(&self) -> Result<Vec<String>> {
+        let lines: Vec<String> = self.rows("PRAGMA integrity_check(5)", [], |row| row.get(0))?;
+        Ok(lines.into_iter().filter(|line| line != "ok").collect())
+    }
+
+    fn execute(&self, sql: &str, params: impl rusqlite::Params) -> Result<usize> {
+        Ok(self.sql.prepare_cached(sql)?.execute(params)?)
+    }
+
+    fn rows<T>(
+        &self,
+        sql: &str,
+        params: impl rusqlite::Params,
+        read: impl FnMut(&rusqlite::Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        Ok(self.sql.prepare_cached(sql)?.query_map(params, read)?.collect::<Result<_, _>>()?)
+    }
+
+    fn row<T>(
+        &self,
+        sql: &str,
+        params: impl rusqlite::Params,
+        read: impl FnOnce(&rusqlite::Row) -> rusqlite::Result<T>,
+    ) -> Result<Option<T>> {
+        use rusqlite::OptionalExtension;
+        Ok(self.sql.prepare_cached(sql)?.query_row(params, read).optional()?)
+    }
+}
+
+impl Store {
+    pub fn new(dir: PathBuf) -> Self {
+        let doorbells = doorbell::Doorbells::default();
+        Self { dir, writer: Mutex::default(), readers: Mutex::default(), doorbells }
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    pub fn exists(&self) -> bool {
+        self.dir.join(connection::FILE_NAME).exists()
+    }
+
+    /// Returns a private folder inside the store's, and creates it if need be.
+    pub fn folder(&self, name: &str) -> Result<PathBuf> {
+        let folder = self.dir.join(name);
+        let created = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder);
+        created.cannot(format_args!("create {}", folder.display()))?;
+        Ok(folder)
+    }
+
+    /// Reads from one snapshot, without waiting for any writer.
+    pub fn read<T>(&self, query: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
+        let idle = locked(&self.readers).pop();
+        let run = || {
+            let mut sql = idle.map_or_else(|| self.connect(), Ok)?;
+            let answer = query(&Tx { sql: &*sql.transaction()?, wakes_workers: Cell::new(false) });
+            locked(&self.readers).push(sql);
+            answer
+        };
+        run().map_err(|problem| self.locate(problem))
+    }
+
+    /// Commits a change durably, or none of it, and then rings the doorbell.
+    ///
+    /// `change` holds up every other writer, so it must not wait on anything or call `write`.
+    pub fn write<T>(&self, change: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
+        let run = || {
+            let mut writer = locked(&self.writer);
+            let sql = match &mut *writer {
+                Some(sql) => sql,
+                unopened => unopened.insert(self.connect()?),
+            };
+            let transaction = sql.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            // A newer Anvil may have migrated the store since this connection opened.
+            connection::refuse_newer(&transaction)?;
+            let tx = Tx { sql: &transaction, wakes_workers: Cell::new(false) };
+            let answer = change(&tx)?;
+            let wakes_workers = tx.wakes_workers.get();
+            transaction.commit()?;
+            if wakes_workers {
+                self.ring(Bell::Control);
+            }
+            self.ring(Bell::Any);
+            Ok(answer)
+        };
+        run().map_err(|problem| self.locate(problem))
+    }
+
+    fn locate(&self, mut problem: Problem) -> Problem {
+        let place = format!(" ({})", self.dir.join(connection::FILE_NAME).display());
+        if problem.code.starts_with("STORE_") && !problem.message.ends_with(&place) {
+            problem.message.push_str(&place);
+        }
+        problem
+    }
+}
+
+/// A panic rolls its transaction back, so what a poisoned lock guards is still sound.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

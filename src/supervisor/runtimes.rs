@@ -1,0 +1,120 @@
+//! Which runtimes there are, and which may run.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+
+use super::command::capture;
+use super::{Config, ProjectFile, Supervisor};
+use crate::bridge::{self, Resolved};
+use crate::model::runtime::{Runtime, RuntimeRow};
+use crate::model::{Context, Problem, Result};
+use crate::process::{Job, own_program};
+
+const VERSION_TIMEOUT: Duration = Duration::from_secs(10);
+
+impl Supervisor {
+    /// Returns the runtimes whose program resolves. Only enabled ones are asked for their version.
+    pub fn runtimes(&self) -> Result<Vec<Runtime>> {
+        let (config, anvil) = (self.config()?, own_program()?);
+        let found = config
+            .runtimes
+            .iter()
+            .filter_map(|row| Some((row, bridge::resolve(row, self.root(), &anvil)?)));
+        let described = found.map(|(row, Resolved { program, source })| async {
+            Runtime {
+                id: row.id.clone(),
+                display_name: row.display_name.clone().unwrap_or_else(|| row.id.clone()),
+                enabled: row.enabled,
+                mock: row.is_mock(),
+                version: self.version(&config, row, &program).await,
+                surfaces: bridge::surfaces(row),
+                approval_tier: row.tier(),
+                program,
+                source,
+            }
+        });
+        let tasks = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        Ok(tasks.cannot("start a runtime for tasks")?.block_on(join_all(described)))
+    }
+
+    async fn version(
+        &self,
+        config: &Config,
+        row: &RuntimeRow,
+        program: &std::path::Path,
+    ) -> Option<String> {
+        if !row.enabled || row.discover.version_args.is_empty() {
+            return None;
+        }
+        let job = Job {
+            program: program.into(),
+            args: row.discover.version_args.iter().map(Into::into).collect(),
+            cwd: std::env::temp_dir(),
+            env: config.child_environment(),
+            wants_stdin: false,
+        };
+        let answer =
+            capture(job.spawn().ok()?, None, VERSION_TIMEOUT, 4096, std::future::pending())
+                .await
+                .ok()?;
+        let line = answer.succeeded().then(|| answer.output.lines().next())??;
+        Some(self.redactor().text(line.trim()).into_string())
+    }
+
+    /// Switches a runtime on or off, and returns the file that says so.
+    pub fn set_enabled(&self, id: &str, enabled: bool) -> Result<PathBuf> {
+        self.refuse_inside_session("enable or disable a runtime")?;
+        known_row(&self.config()?, id)?;
+        self.project.set_runtime_enabled(id, enabled)
+    }
+
+    /// Returns the row and program of a runtime that may run.
+    pub(super) fn launchable<'a>(
+        &self,
+        config: &'a Config,
+        id: &str,
+    ) -> Result<(&'a RuntimeRow, PathBuf)> {
+        let row = known_row(config, id)?;
+        if !row.enabled {
+            return Err(Problem::refused(
+                "RUNTIME_DISABLED",
+                format!("The runtime `{id}` is disabled"),
+            )
+            .hint(format!("Run `anvil runtimes enable {id}`.")));
+        }
+        let resolved = bridge::resolve(row, self.root(), &own_program()?).ok_or_else(|| {
+            let message =
+                format!("The program `{}` of the runtime `{id}` was not found", row.launch.program);
+            Problem::not_found("RUNTIME_PROGRAM_MISSING", message).hint(
+                "Install it, or give its full path as launch.program in .anvil/runtimes.toml.",
+            )
+        })?;
+        Ok((row, resolved.program))
+    }
+
+    /// Returns the repository's own settings for agents, which can hold hooks.
+    pub(super) fn agent_settings_files(&self) -> Result<Vec<ProjectFile>> {
+        Ok(Vec::new())
+    }
+
+    pub(super) fn agent_hooks_trusted(
+        &self,
+        _row: &RuntimeRow,
+        _worktree: &std::path::Path,
+    ) -> Result<bool> {
+        Ok(false)
+    }
+}
+
+fn known_row<'a>(config: &'a Config, id: &str) -> Result<&'a RuntimeRow> {
+    config.runtime(id).ok_or_else(|| {
+        let known: Vec<&str> = config.runtimes.iter().map(|row| row.id.as_str()).collect();
+        let hint = match config.untrusted.iter().find(|file| file.ends_with("runtimes.toml")) {
+            Some(file) => format!("{file} came with the repository and is not trusted. Read it, then run `anvil trust`."),
+            None => format!("Choose one of {}, or add a row to .anvil/runtimes.toml.", known.join(", ")),
+        };
+        Problem::not_found("RUNTIME_NOT_FOUND", format!("There is no runtime `{id}`")).hint(hint)
+    })
+}

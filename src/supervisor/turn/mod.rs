@@ -1,0 +1,169 @@
+//! One turn of a runtime: prepare the worktree, run the agent, harvest what it left.
+
+mod conversation;
+mod recorder;
+
+use std::time::Duration;
+
+use conversation::Conversation;
+
+use super::containment::Purpose;
+use super::worktrees::Testing;
+use super::{Config, Supervisor, Workplace};
+use crate::bridge::{self, TurnInput};
+use crate::model::containment::Level;
+use crate::model::event::{
+    Observation, ObservationKind, RuntimeConnected, TaskCompleted, TaskFailed, TaskStarted,
+};
+use crate::model::session::{Session, SessionStatus};
+use crate::model::{Context, Result};
+use crate::process::Job;
+
+/// How the agent's part of a turn ended.
+struct Ending {
+    status: SessionStatus,
+    reason: Option<String>,
+    exit_code: Option<i32>,
+    working_time: Duration,
+}
+
+impl Supervisor {
+    pub(super) async fn run_turns(&self, workplace: &Workplace<'_>) -> Result<()> {
+        while self.run_turn(workplace).await? {}
+        Ok(())
+    }
+
+    /// Returns whether a queued message calls for another turn.
+    async fn run_turn(&self, workplace: &Workplace<'_>) -> Result<bool> {
+        let id = &workplace.session;
+        let config = self.config()?;
+        let ending = match self.converse(&config, workplace).await {
+            Ok(ending) => ending,
+            Err(problem) => {
+                let stop_reason = self.store.read(|tx| tx.session_state(id))?.stop_reason;
+                let status = if stop_reason.is_some() {
+                    SessionStatus::Stopped
+                } else {
+                    SessionStatus::Failed
+                };
+                let reason = stop_reason.or_else(|| Some(problem.with_hint()));
+                Ending { status, reason, exit_code: None, working_time: Duration::ZERO }
+            }
+        };
+        let session = self.record_ending(workplace, &ending)?;
+        let testing =
+            if ending.status == SessionStatus::Stopped { Testing::Skip } else { Testing::Run };
+        let (status, reason) = match self
+            .record_harvest(&config, &session, workplace.lock, testing)
+            .await
+        {
+            Err(problem) if ending.reason.is_none() => {
+                (SessionStatus::Failed, Some(problem.with_hint()))
+            }
+            Err(problem) => {
+                self.record(id, &Observation::new(ObservationKind::Notice, problem.with_hint()))?;
+                (ending.status, ending.reason)
+            }
+            Ok(review) => {
+                self.learn_from(&session, &review)?;
+                (ending.status, ending.reason)
+            }
+        };
+        self.store.write(|tx| {
+            tx.release_worktree(id)?;
+            self.close_turn(tx, id, status, reason.as_deref())
+        })
+    }
+
+    async fn converse(&self, config: &Config, workplace: &Workplace<'_>) -> Result<Ending> {
+        let id = &workplace.session;
+        let session = self.session(id)?;
+        let (row, program) = self.launchable(config, &session.agent)?;
+        let connected =
+            RuntimeConnected { runtime: row.id.clone(), program: program.display().to_string() };
+        let (text, turn, state) = self.store.write(|tx| {
+            let (text, turn) = (self.take_messages(tx, id)?.join("\n\n"), tx.count_turn(id)?);
+            tx.append(
+                id,
+                &[self.event(&connected), self.event(&TaskStarted { turn, text: text.clone() })],
+            )?;
+            Ok((text, turn, tx.session_state(id)?))
+        })?;
+        for file in config.untrusted.iter().filter(|_| turn == 1) {
+            let notice = format!(
+                "{file} is not trusted, so it does not count. Read it, then run `anvil trust`."
+            );
+            self.record(id, &Observation::new(ObservationKind::Notice, notice))?;
+        }
+
+        let worktree = self.prepare_worktree(config, &session, workplace.lock).await?.path;
+        let context = self.session_context(config, &session)?;
+        let context_file = if let Some(path) = row.context_path() {
+            self.inject_context(&session, path, &context)?
+        } else {
+            let file = workplace.folder.join("context.md");
+            std::fs::write(&file, &context).cannot("write the context file")?;
+            file
+        };
+        let input = TurnInput {
+            text,
+            goal: session.goal.clone(),
+            turn,
+            trusted: self.agent_hooks_trusted(row, &worktree)?,
+            contained: session.level != Level::Worktree,
+            worktree,
+            context,
+            context_file,
+            resume: state.resume,
+            usage: session.usage,
+            socket_command: workplace.socket_command.clone(),
+        };
+        let (invocation, adapter) = bridge::prepare(row, &program, &input)?;
+        let job = Job {
+            program: invocation.program,
+            args: invocation.args,
+            cwd: invocation.cwd,
+            env: invocation
+                .env
+                .into_iter()
+                .map(|(name, value)| (name.into(), value.into()))
+                .collect(),
+            wants_stdin: adapter.needs_stdin(),
+        };
+        let (child, confinement) =
+            self.spawn_for(config, &session, job, Purpose::Agent(workplace)).await?;
+        if let Some(guard) = child.identity() {
+            self.store.write(|tx| tx.set_guard(id, guard))?;
+        }
+        let ending = Conversation::new(self, config, &session, adapter, child, state.event_bytes)
+            .run()
+            .await;
+        confinement.release().await;
+        ending
+    }
+
+    fn record_ending(&self, workplace: &Workplace, ending: &Ending) -> Result<Session> {
+        let id = &workplace.session;
+        self.store.write(|tx| {
+            self.cancel_actions(tx, id, "The turn ended")?;
+            tx.add_working_time(id, ending.working_time)?;
+            let session = tx.session(id)?;
+            let turn = session.turns;
+            let event = match ending.reason.clone() {
+                Some(message) => self.event(&TaskFailed {
+                    turn,
+                    status: ending.status,
+                    message,
+                    exit_code: ending.exit_code,
+                }),
+                None => {
+                    let duration_ms =
+                        u64::try_from(ending.working_time.as_millis()).unwrap_or(u64::MAX);
+                    self.event(&TaskCompleted { turn, duration_ms, usage: session.usage })
+                }
+            };
+            tx.append(id, &[event])?;
+            Ok(session)
+        })
+    }
+}

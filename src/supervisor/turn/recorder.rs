@@ -1,0 +1,145 @@
+//! Makes a turn's output durable: redacted, bounded, in order, and in as few commits as possible.
+
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::thread::JoinHandle;
+
+use crate::config::Limits;
+use crate::model::event::{Observation, ObservationKind, Payload, ToolCompleted, ToolRequested};
+use crate::model::text::cut;
+use crate::model::{Problem, Result, SessionId};
+use crate::redact::LineRedactor;
+use crate::store::NewEvent;
+use crate::supervisor::Supervisor;
+
+/// Bounds memory, and how long one commit keeps other writers waiting. A full queue stops the
+/// reading, which slows the agent rather than losing its output.
+const QUEUED_BATCHES: usize = 32;
+
+struct Batch {
+    events: Vec<NewEvent>,
+    /// Told once the events are committed.
+    committed: Option<SyncSender<()>>,
+}
+
+/// Commits on a thread of its own, so that parsing and writing overlap.
+pub(super) struct Recorder<'a> {
+    supervisor: &'a Supervisor,
+    limits: Limits,
+    /// By [`crate::model::event::Stream`].
+    streams: [LineRedactor; 2],
+    session_bytes: usize,
+    events: Vec<NewEvent>,
+    queue: SyncSender<Batch>,
+    writer: Option<JoinHandle<Result<()>>>,
+}
+
+impl<'a> Recorder<'a> {
+    pub(super) fn new(
+        supervisor: &'a Supervisor,
+        session: &SessionId,
+        limits: Limits,
+        session_bytes: usize,
+    ) -> Self {
+        let (queue, batches) = sync_channel(QUEUED_BATCHES);
+        let (writing, session) = (supervisor.clone(), session.clone());
+        let writer = Some(std::thread::spawn(move || write(&writing, &session, &batches)));
+        let streams = [(); 2].map(|()| LineRedactor::new(supervisor.redactor().clone()));
+        Self { supervisor, limits, streams, session_bytes, events: Vec::new(), queue, writer }
+    }
+
+    pub(super) fn observe(&mut self, observation: Observation) {
+        let stream = &mut self.streams[observation.stream as usize];
+        let data = stream.observation(observation, self.limits.observation_bytes);
+        self.push(NewEvent { kind: Observation::TYPE, data });
+    }
+
+    pub(super) fn tool_requested(&mut self, mut call: ToolRequested) {
+        call.input = self.supervisor.redactor().value(call.input);
+        cut_texts(&mut call.input, self.limits.observation_bytes);
+        self.push(self.supervisor.event(&call));
+    }
+
+    pub(super) fn tool_completed(&mut self, mut result: ToolCompleted) {
+        result.output = self.supervisor.redactor().text(&result.output).into_string();
+        cut(&mut result.output, self.limits.observation_bytes);
+        self.push(self.supervisor.event(&result));
+    }
+
+    fn push(&mut self, event: NewEvent) {
+        let limit = self.limits.session_bytes;
+        if self.session_bytes > limit {
+            return;
+        }
+        self.session_bytes += event.data.as_str().len();
+        self.events.push(event);
+        if self.session_bytes > limit {
+            let notice = format!(
+                "…[truncated: the session's output passed {limit} bytes, so no more of it is kept. \
+                 The agent goes on. See limits.session_bytes in config.toml.]"
+            );
+            self.events
+                .push(self.supervisor.event(&Observation::new(ObservationKind::Notice, notice)));
+        }
+    }
+
+    /// Hands what has gathered to the writer.
+    pub(super) fn submit(&mut self) -> Result<()> {
+        if self.events.is_empty() { Ok(()) } else { self.send(None) }
+    }
+
+    /// Returns once everything so far is committed.
+    pub(super) fn flush(&mut self) -> Result<()> {
+        let (committed, done) = sync_channel(1);
+        self.send(Some(committed))?;
+        done.recv().map_err(|_| self.failure())
+    }
+
+    fn send(&mut self, committed: Option<SyncSender<()>>) -> Result<()> {
+        let batch = Batch { events: std::mem::take(&mut self.events), committed };
+        self.queue.send(batch).map_err(|_| self.failure())
+    }
+
+    fn failure(&mut self) -> Problem {
+        let reported = self.writer.take().and_then(|writer| writer.join().ok()?.err());
+        reported.unwrap_or_else(|| {
+            Problem::failed("INTERNAL_ERROR", "The turn's output could not be recorded")
+        })
+    }
+}
+
+fn write(supervisor: &Supervisor, session: &SessionId, queue: &Receiver<Batch>) -> Result<()> {
+    for first in queue {
+        let mut batches = vec![first];
+        let mut gather = || {
+            batches.extend(queue.try_iter().take(QUEUED_BATCHES));
+            batches.iter().any(|batch| !batch.events.is_empty())
+        };
+        if gather() {
+            supervisor.store.write(|tx| {
+                // More may have come while another writer had the store.
+                batches.extend(queue.try_iter().take(QUEUED_BATCHES));
+                let events = batches.iter().flat_map(|batch| &batch.events);
+                tx.append_at(
+                    session,
+                    crate::model::Timestamp::now(),
+                    events.map(|event| (event.kind, &event.data)),
+                )
+            })?;
+        }
+        for committed in batches.into_iter().filter_map(|batch| batch.committed) {
+            let _nobody_waits = committed.send(());
+        }
+    }
+    Ok(())
+}
+
+fn cut_texts(value: &mut serde_json::Value, limit: usize) {
+    match value {
+        serde_json::Value::String(text) => cut(text, limit),
+        serde_json::Value::Array(items) => items.iter_mut().for_each(|item| cut_texts(item, limit)),
+        serde_json::Value::Object(fields) => {
+            fields.values_mut().for_each(|field| cut_texts(field, limit))
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,109 @@
+//! Detached workers: one process for the turns of one session.
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use super::{SessionLock, Supervisor};
+use crate::model::event::TaskFailed;
+use crate::model::session::{AgentKind, SessionStatus};
+use crate::model::{Result, SessionId};
+use crate::process::{SESSION_VARIABLE, detach, own_program};
+use crate::store::Tx;
+
+/// The hidden command that starts a worker.
+pub const WORKER_COMMAND: &str = "__worker";
+
+/// What a worker has for as long as it lives.
+pub struct Workplace<'a> {
+    pub session: SessionId,
+    pub lock: &'a SessionLock,
+    /// A private folder with a short path, which holds the session socket.
+    pub folder: PathBuf,
+    /// The command of a stdio MCP server that reaches the session socket.
+    pub socket_command: Vec<String>,
+}
+
+impl Supervisor {
+    /// Hands the lock to a new worker, which takes the session's queued messages.
+    pub(super) fn spawn_worker(&self, id: &SessionId, lock: SessionLock) -> Result<()> {
+        let spawn = || {
+            let mut command = Command::new(own_program()?);
+            command.arg(WORKER_COMMAND).arg(self.root()).arg(id.as_str());
+            command.current_dir(self.root()).env_remove(SESSION_VARIABLE);
+            command.stdin(lock.share()?).stdout(Stdio::null()).stderr(Stdio::null());
+            detach(command)
+        };
+        spawn().or_else(|problem| {
+            self.abandon_turn(id, SessionStatus::Failed, &problem.with_hint())?;
+            Err(problem)
+        })
+    }
+
+    /// Runs turns until no message waits. Whatever goes wrong is recorded on the session.
+    pub async fn work(&self, workplace: &Workplace<'_>) -> Result<()> {
+        let worked = match self.session(&workplace.session)?.kind {
+            AgentKind::Runtime => self.run_turns(workplace).await,
+            AgentKind::Defined => self.run_defined(workplace).await,
+        };
+        worked.or_else(|problem| {
+            self.abandon_turn(&workplace.session, SessionStatus::Failed, &problem.with_hint())
+        })
+    }
+
+    /// Closes a turn that cannot close itself. The caller holds the lock.
+    pub fn abandon_turn(&self, id: &SessionId, status: SessionStatus, message: &str) -> Result<()> {
+        let reason = self.redactor().text(message);
+        self.store.write(|tx| {
+            let session = tx.session(id)?;
+            if !session.status.is_live() {
+                return Ok(());
+            }
+            self.cancel_actions(tx, id, message)?;
+            let failed = TaskFailed {
+                turn: session.turns,
+                status,
+                message: message.into(),
+                exit_code: None,
+            };
+            tx.append(id, &[self.event(&failed)])?;
+            tx.release_worktree(id)?;
+            tx.wake_workers();
+            tx.set_status(id, status, Some(&reason))
+        })
+    }
+
+    /// Closes a turn, and returns whether the worker should go on to a queued message.
+    pub(super) fn close_turn(
+        &self,
+        tx: &Tx,
+        id: &SessionId,
+        status: SessionStatus,
+        reason: Option<&str>,
+    ) -> Result<bool> {
+        tx.wake_workers();
+        let goes_on = status == SessionStatus::Idle
+            && tx.session_state(id)?.stop_reason.is_none()
+            && tx.session(id)?.queued_messages > 0;
+        let reason = reason.map(|reason| self.redactor().text(reason));
+        tx.set_status(id, if goes_on { SessionStatus::Running } else { status }, reason.as_ref())?;
+        Ok(goes_on)
+    }
+
+    /// Starts a worker for a parked turn, once nothing of it is pending.
+    pub(super) fn resume_parked(&self, id: &SessionId) -> Result<()> {
+        let is_due = |tx: &Tx| {
+            let state = tx.session_state(id)?;
+            Ok(state.parked && state.status == SessionStatus::Running)
+        };
+        if !self.store.read(is_due)? {
+            return Ok(());
+        }
+        // If the worker that parked it lingers, the next recovery comes back here.
+        let Some(lock) = self.store.lock_session(id, std::time::Duration::from_secs(1))? else {
+            return Ok(());
+        };
+        let due =
+            self.store.write(|tx| Ok(is_due(tx)? && tx.set_parked(id, false).map(|()| true)?))?;
+        if due { self.spawn_worker(id, lock) } else { Ok(()) }
+    }
+}
