@@ -1,0 +1,87 @@
+//! Maps a message from a channel to the session that holds its conversation.
+
+use serde_json::json;
+
+use crate::model::agent::{Channel, ChannelBinding, ChannelInput, Input, SessionKey};
+use crate::model::{Problem, Result};
+
+/// Returns the conversation that a message belongs to, and the message as its agent gets it.
+pub fn route(channel: &Channel, arrived: ChannelInput) -> Result<(ChannelBinding, Input)> {
+    const CODE: &str = "CHANNEL_INPUT_INVALID";
+    let ChannelInput { mut message, sender, thread, event, .. } = arrived;
+    if message.input.trim().is_empty() {
+        return Err(
+            Problem::invalid(CODE, "The message is empty").hint("Give its text as `input`.")
+        );
+    }
+    if let Some(event) =
+        event.filter(|event| !channel.events.is_empty() && !channel.events.contains(event))
+    {
+        return Err(Problem::invalid(
+            CODE,
+            format!("`{}` does not listen for `{event}`", channel.name),
+        )
+        .hint(format!("Its events are: {}", channel.events.join(", "))));
+    }
+    let sender = sender.as_deref().unwrap_or("local-user");
+    let thread = thread.as_deref().unwrap_or("local-thread");
+    let parts = match channel.session_key {
+        SessionKey::Channel => vec![channel.name.as_str()],
+        SessionKey::Sender => vec![&channel.name, sender],
+        SessionKey::Thread => vec![&channel.name, thread],
+        SessionKey::SenderThread => vec![&channel.name, sender, thread],
+    };
+    // Unescaped, sender `a:b` in thread `c` would read the conversation of `a` in `b:c`.
+    let parts: Vec<_> =
+        parts.iter().map(|part| part.replace('%', "%25").replace(':', "%3A")).collect();
+    let about = json!({ "name": channel.name, "provider": channel.provider, "sender": sender, "thread": thread });
+    message.context.insert("channel".into(), about);
+    Ok((
+        ChannelBinding {
+            name: channel.name.clone(),
+            provider: channel.provider,
+            key: parts.join(":"),
+        },
+        message,
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::agent::ChannelProvider;
+
+    fn key(session_key: SessionKey, arrived: serde_json::Value) -> Result<String> {
+        let channel = Channel {
+            name: "help".into(),
+            provider: ChannelProvider::Slack,
+            agent: "support".into(),
+            session_key,
+            events: vec!["message".into()],
+        };
+        route(&channel, serde_json::from_value(arrived).unwrap()).map(|(binding, _)| binding.key)
+    }
+
+    #[test]
+    fn each_session_key_names_its_conversation() {
+        let arrived = json!({ "channel": "help", "input": "hi", "sender": "U1" });
+        let keys: Vec<_> =
+            SessionKey::ALL.iter().map(|by| key(*by, arrived.clone()).unwrap()).collect();
+        assert_eq!(keys, ["help", "help:U1", "help:local-thread", "help:U1:local-thread"]);
+    }
+
+    #[test]
+    fn a_colon_cannot_reach_another_conversation() {
+        let from = |sender, thread| json!({ "channel": "help", "input": "hi", "sender": sender, "thread": thread });
+        assert_ne!(
+            key(SessionKey::SenderThread, from("a:b", "c")),
+            key(SessionKey::SenderThread, from("a", "b:c"))
+        );
+    }
+
+    #[test]
+    fn an_event_that_the_channel_does_not_hear_is_refused() {
+        let arrived = json!({ "channel": "help", "input": "hi", "event": "reaction" });
+        assert_eq!(key(SessionKey::Thread, arrived).unwrap_err().code, "CHANNEL_INPUT_INVALID");
+    }
+}

@@ -1,0 +1,138 @@
+//! The tools that an agent has, and the gate that each call passes: capabilities, then approval.
+
+mod builtin;
+pub mod files;
+pub mod http;
+
+use serde_json::{Value, json};
+
+use self::builtin::Builtin;
+use super::capability;
+use crate::model::agent::{ApprovalNeed, Manifest, Tool, ToolCall};
+use crate::model::{Problem, Result};
+
+/// The most of a tool's output that the model is given.
+pub const LONGEST_OUTPUT: usize = 60_000;
+
+/// What a call would do.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Effect {
+    File(files::Operation),
+    Shell(String),
+    Http(http::Call),
+    Delegate(String),
+    Command(Vec<String>),
+    /// The definition gives the tool no command.
+    Nothing,
+}
+
+/// A call whose capabilities are declared.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    pub effect: Effect,
+    /// Whether the manifest says that a person must approve it.
+    pub gated: bool,
+}
+
+/// Returns the tools to offer the model.
+///
+/// The definition's own are all there, so that one with too few capabilities fails where it shows.
+pub fn offered(agent: &Manifest) -> Vec<Tool> {
+    let builtin = Builtin::ALL.iter().filter_map(|builtin| builtin.offer(agent));
+    let unshadowed = builtin.filter(|tool| own(agent, &tool.name).is_none());
+    agent.tools.iter().cloned().chain(unshadowed).collect()
+}
+
+fn own<'a>(agent: &'a Manifest, name: &str) -> Option<&'a Tool> {
+    agent.tools.iter().find(|tool| tool.name == name)
+}
+
+fn builtin(name: &str) -> Option<Builtin> {
+    Builtin::ALL.iter().copied().find(|builtin| builtin.as_str() == name)
+}
+
+/// Returns what gates and rules know a call by.
+pub fn action<'a>(agent: &'a Manifest, call: &'a ToolCall) -> &'a str {
+    match own(agent, &call.name) {
+        Some(tool) => tool.action(),
+        None => builtin(&call.name).map_or(&call.name, |builtin| builtin.action()),
+    }
+}
+
+/// Returns the capabilities that a call needs.
+pub fn needs(agent: &Manifest, call: &ToolCall) -> Vec<String> {
+    match own(agent, &call.name) {
+        Some(tool) => tool.capabilities().to_vec(),
+        None => builtin(&call.name)
+            .and_then(|builtin| builtin.needs(&call.arguments))
+            .into_iter()
+            .collect(),
+    }
+}
+
+/// Returns what a call would do, or why it may not.
+pub fn plan(agent: &Manifest, call: &ToolCall) -> Result<Plan> {
+    let name = &call.name;
+    if let Some(missing) =
+        needs(agent, call).iter().find(|needed| !capability::grants(&agent.capabilities, needed))
+    {
+        let message = format!(
+            "`{name}` needs the capability {missing}, which `{}` does not declare",
+            agent.name
+        );
+        return Err(Problem::refused("CAPABILITY_NOT_DECLARED", message));
+    }
+    let gates = |action: &str| agent.requires.human_approval.iter().any(|gate| gate == action);
+    match (own(agent, name), builtin(name)) {
+        (None, None) => {
+            Err(Problem::not_found("TOOL_NOT_FOUND", format!("There is no tool `{name}`")))
+        }
+        _ if !call.arguments.is_object() => Err(bad_arguments("they must be a JSON object")),
+        (Some(tool), _) => {
+            let required =
+                tool.input_schema.as_ref().and_then(|schema| schema.get("required")?.as_array());
+            let mut keys = required.into_iter().flatten().filter_map(Value::as_str);
+            if let Some(key) = keys.find(|key| call.arguments.get(key).is_none()) {
+                return Err(bad_arguments(format_args!("missing field `{key}`")));
+            }
+            Ok(Plan {
+                effect: tool.command.clone().map_or(Effect::Nothing, Effect::Command),
+                gated: gates(tool.action()),
+            })
+        }
+        (None, Some(builtin)) => Ok(Plan {
+            effect: builtin.effect(agent, &call.arguments)?,
+            gated: gates(builtin.action()) || gates(name),
+        }),
+    }
+}
+
+/// Describes a call to whoever must decide it.
+pub fn approval_need(agent: &Manifest, call: &ToolCall, reason: String) -> ApprovalNeed {
+    let mut metadata = json!({ "agent": agent.name, "tool": call.name, "callId": call.id });
+    if let Some(command) = own(agent, &call.name).and_then(|tool| tool.command.as_ref()) {
+        metadata["command"] = json!(command);
+    }
+    ApprovalNeed {
+        action: action(agent, call).to_owned(),
+        reason: Some(reason),
+        metadata,
+        approval_id: None,
+    }
+}
+
+pub fn not_executable(name: &str) -> Problem {
+    let message =
+        format!("`{name}` has no command, and Anvil does not run a TypeScript `execute` body");
+    Problem::invalid("TOOL_NOT_EXECUTABLE", message)
+        .hint("Give the tool `command: [program, …]` in its definition.")
+}
+
+fn bad_arguments(why: impl std::fmt::Display) -> Problem {
+    Problem::invalid("TOOL_ARGUMENTS_INVALID", format!("The arguments are not valid: {why}"))
+}
+
+/// Returns a failure as the model reads it.
+pub fn failure(problem: &Problem) -> Value {
+    json!({ "ok": false, "error": { "code": problem.code, "message": problem.with_hint() } })
+}
