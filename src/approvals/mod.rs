@@ -1,1 +1,14 @@
 //! Rules and flags: what a request would do, and who may decide it.
+
+mod always;
+mod command;
+mod flags;
+mod paths;
+mod policy;
+mod reading;
+mod rule;
+mod shell;
+#[cfg(test)]
+mod tests;
+
+pub use policy::{Policy, PolicyFile};

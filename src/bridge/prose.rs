@@ -50,7 +50,7 @@ mod tests {
     #[test]
     fn paragraphs_and_code_blocks_stay_whole() {
         let (mut prose, mut steps) = (Prose::default(), Vec::new());
-        for piece in ["The key is sk-", "123.\n", "\n```\na\n\n", "b\n```\n\nDo", "ne."] {
+        for piece in ["The key is sk-", "123.\n", "\n```", "\na\n\n", "b\n```\n\nDo", "ne."] {
             prose.push(ObservationKind::Message, piece, &mut steps);
         }
         assert_eq!(steps.len(), 2);

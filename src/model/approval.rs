@@ -1,8 +1,11 @@
 //! An approval: one gated action and its decision. Also the audit's records.
 
+mod rule;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::rule::{Effect, PartRuling, Rule, Ruling, Scope};
 use super::{ApprovalId, SessionId, Timestamp, words};
 
 /// The actions that every agent shares. Any other tool goes by its own name.

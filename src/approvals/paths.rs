@@ -1,0 +1,53 @@
+//! Finds the file that a path really names, even one that does not exist yet.
+
+use std::path::{Component, Path, PathBuf};
+
+/// As many links as Linux follows.
+const MOST_LINKS: usize = 40;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// Absolute, with `..` and every symbolic link followed.
+    pub real: PathBuf,
+    /// Absolute, with links left as they are.
+    pub written: PathBuf,
+}
+
+impl Place {
+    pub fn new(base: &Path, path: &str) -> Self {
+        let path = base.join(from_home(path));
+        let mut links = MOST_LINKS;
+        Self {
+            real: walk(PathBuf::new(), &path, &mut links),
+            written: walk(PathBuf::new(), &path, &mut 0),
+        }
+    }
+}
+
+/// Replaces a leading `~` or `$HOME`. Some agents' tools do, so the rules have to.
+pub fn from_home(path: &str) -> PathBuf {
+    let (first, rest) = path.split_once('/').unwrap_or((path, ""));
+    let home = || std::env::home_dir().unwrap_or_else(|| "/".into());
+    match first {
+        "~" | "$HOME" | "${HOME}" => home().join(rest.trim_start_matches('/')),
+        _ => path.into(),
+    }
+}
+
+fn walk(mut at: PathBuf, path: &Path, links: &mut usize) -> PathBuf {
+    for part in path.components() {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir => drop(at.pop()),
+            _ => at.push(part),
+        }
+        if *links > 0
+            && let Ok(target) = at.read_link()
+        {
+            *links -= 1;
+            at.pop();
+            at = walk(at, &target, links);
+        }
+    }
+    at
+}
