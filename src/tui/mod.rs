@@ -1,1 +1,71 @@
-//! The cockpit.
+//! The cockpit. Keys become actions, actions change a view's state and ask for jobs, and drawing
+//! does no I/O. [`framework::view::View`] is the place to start reading.
+
+mod app;
+mod dialogs;
+mod event_loop;
+mod framework;
+#[cfg(test)]
+mod harness;
+mod keys;
+mod look;
+mod prelude;
+mod settings_file;
+mod tabs;
+mod terminal;
+mod widgets;
+
+use std::io::{IsTerminal, stdin, stdout};
+
+use self::app::{App, Appearance};
+use self::framework::context::Effect;
+use self::keys::Keymap;
+use self::look::Ink;
+use self::look::theme::{Depth, Themes};
+use crate::model::{Problem, Result};
+use crate::supervisor::Supervisor;
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Drops every key that changes something.
+    pub read_only: bool,
+    pub theme: Option<String>,
+    pub no_mouse: bool,
+}
+
+/// Shows the cockpit until the user quits. Must not be called from an asynchronous task.
+pub fn run(supervisor: Supervisor, options: Options) -> Result<()> {
+    if !stdin().is_terminal() || !stdout().is_terminal() {
+        return Err(Problem::invalid("NO_TERMINAL", "The cockpit needs a terminal").hint(
+            "Run `anvil` in one, or see `anvil --help` for the commands that scripts can use.",
+        ));
+    }
+    // A mistake in the configuration must not keep anyone from rejecting or stopping.
+    let config = supervisor.config().map(|config| config.cockpit);
+    let settings = config.clone().unwrap_or_default();
+    let folder = supervisor.user_config_dir();
+    let panes = tabs::panes();
+    let keymap = Keymap::load(&folder.join("keys.toml"), &app::scopes(&panes))?;
+    let appearance = Appearance {
+        themes: Themes { folder: Some(folder.join("themes")), depth: depth(settings.color) },
+        chosen: options.theme.or(settings.theme).filter(|name| name != "auto"),
+        mouse: settings.mouse && !options.no_mouse,
+    };
+    let theme = appearance.themes.load(appearance.chosen.as_deref().unwrap_or("dark"))?;
+    let ink = Ink::new(theme, keymap, options.read_only);
+    let mut app = App::new(ink, appearance, panes, supervisor.title(), supervisor.counts()?);
+    app.emit(config.err().map_or(Effect::Nothing, Effect::Fail));
+    let alerts = terminal::Alerts { bell: settings.bell, notify: settings.notify };
+    event_loop::run(app, supervisor, alerts)
+}
+
+fn depth(color: Option<bool>) -> Depth {
+    let variable = |name| std::env::var(name).unwrap_or_default();
+    if !color.unwrap_or_else(|| variable("NO_COLOR").is_empty()) {
+        Depth::None
+    } else if matches!(variable("COLORTERM").as_str(), "truecolor" | "24bit") {
+        Depth::Full
+    } else {
+        Depth::Indexed
+    }
+}

@@ -1,1 +1,4 @@
-//! Tests of cockpit.
+//! The cockpit on a real pseudo-terminal.
+
+mod pty;
+mod worktrees;

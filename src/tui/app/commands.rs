@@ -1,0 +1,169 @@
+//! The keys that work in every tab, with the palette and the help that list all the others.
+
+use super::{App, Leaving};
+use crate::tui::framework::context::{Effect, Request};
+use crate::tui::keys::{Command, Key};
+use crate::tui::prelude::*;
+use crate::tui::tabs::runtimes::Start;
+use crate::tui::tabs::{Pane, Tab};
+
+pub const READ_ONLY: &str = "This cockpit is read-only";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Global {
+    Show(Tab),
+    StepTab(isize),
+    StepPane(isize),
+    Start,
+    Palette,
+    Help,
+    Theme,
+    Mouse,
+    Repaint,
+    Suspend,
+    Close,
+    Quit,
+}
+
+impl Global {
+    pub const NAME: &str = "global";
+    pub const BINDINGS: &[Binding<Self>] = &[
+        Binding::new("new-session", "n", Self::Start, "Start a session").footer("new").changes(),
+        Binding::new("agents", "1", Self::Show(Tab::Agents), "Go to Agents"),
+        Binding::new("sessions", "2", Self::Show(Tab::Sessions), "Go to Sessions"),
+        Binding::new("approvals", "3", Self::Show(Tab::Approvals), "Go to Approvals"),
+        Binding::new("sandboxes", "4", Self::Show(Tab::Sandboxes), "Go to Sandboxes"),
+        Binding::new("worktrees", "5", Self::Show(Tab::Worktrees), "Go to Worktrees"),
+        Binding::new("next-tab", "tab", Self::StepTab(1), "Go to the next tab"),
+        Binding::new("previous-tab", "shift-tab", Self::StepTab(-1), "Go to the previous tab"),
+        Binding::new("next-pane", "] right", Self::StepPane(1), "Go to this tab's next pane"),
+        Binding::new(
+            "previous-pane",
+            "[ left",
+            Self::StepPane(-1),
+            "Go to this tab's previous pane",
+        ),
+        Binding::new("palette", ":", Self::Palette, "Run a command by name").footer("commands"),
+        Binding::new("help", "?", Self::Help, "List the keys of this view").footer("help"),
+        Binding::new("theme", "", Self::Theme, "Change the theme"),
+        Binding::new("mouse", "", Self::Mouse, "Switch the mouse off or on, to select text"),
+        Binding::new("redraw", "ctrl-l", Self::Repaint, "Reload and redraw the screen"),
+        Binding::new("suspend", "ctrl-z", Self::Suspend, "Suspend to the shell"),
+        Binding::new("cancel", "ctrl-c", Self::Close, "Close the dialog"),
+        Binding::new("quit", "q ctrl-c", Self::Quit, "Quit; sessions keep running"),
+    ];
+
+    /// Returns the key to name in a sentence.
+    pub fn key(self, ink: &Ink) -> String {
+        let binding = Self::BINDINGS.iter().find(|binding| binding.action == self);
+        ink.keymap.mention(&binding.expect("every action is bound").command(Self::NAME))
+    }
+}
+
+/// Returns every table of keys, once each.
+pub fn scopes(panes: &[Pane]) -> Vec<Scope> {
+    let mut scopes = vec![Scope::new(Global::NAME, "Everywhere", Global::BINDINGS), Nav::scope()];
+    let dialogs = [
+        Scope::of::<Start>(),
+        Scope::of::<Confirm>(),
+        Scope::of::<Prompt>(),
+        Scope::of::<Picker<()>>(),
+    ];
+    for scope in panes.iter().flat_map(|pane| pane.view.scopes()).chain(dialogs) {
+        if !scope.commands.is_empty() && scopes.iter().all(|known| known.name != scope.name) {
+            scopes.push(scope);
+        }
+    }
+    scopes
+}
+
+impl App {
+    /// Returns the indices of the panes of this tab.
+    pub(super) fn siblings(&self) -> Vec<usize> {
+        (0..self.panes.len()).filter(|index| self.panes[*index].tab == self.tab()).collect()
+    }
+
+    pub(super) fn offer(&mut self, action: Global) -> Offer {
+        let in_dialog = self.top().0.layer() == Layer::Dialog;
+        let in_pane = self.top().0.id() == self.panes[self.pane].view.id();
+        Offer::shown_if(match action {
+            // A change that was suspended halfway would hold its locks against every session.
+            Global::Suspend => return Offer::when(!self.is_changing(), "A change is in progress"),
+            Global::Repaint => true,
+            Global::Close => in_dialog,
+            Global::StepPane(_) => in_pane && self.siblings().len() > 1,
+            _ => !in_dialog,
+        })
+    }
+
+    pub(super) fn act(&mut self, action: Global) {
+        let step =
+            |at: usize, by: isize, count: usize| (at + count).saturating_add_signed(by) % count;
+        match action {
+            Global::Show(tab) => self.show(tab),
+            Global::StepTab(by) => {
+                self.show(Tab::ALL[step(self.tab() as usize, by, Tab::ALL.len())])
+            }
+            Global::StepPane(by) => {
+                let siblings = self.siblings();
+                self.pane = siblings[step(self.pane - siblings[0], by, siblings.len())];
+            }
+            Global::Start => self.cx().open(Start::default()),
+            Global::Palette => self.pick_command("Commands", |command| command.scope != Nav::NAME),
+            Global::Help => {
+                let title = format!("Help: {}", self.top().0.title());
+                self.pick_command(&title, |_| true);
+            }
+            Global::Theme => self.pick_theme(),
+            Global::Mouse => {
+                self.appearance.mouse ^= true;
+                self.requests.push(Request::Mouse(self.appearance.mouse));
+                let state = if self.appearance.mouse { "on" } else { "off" };
+                self.cx().notice(format!("The mouse is {state}"));
+            }
+            Global::Repaint => {
+                self.stale = true;
+                self.requests.push(Request::Repaint);
+            }
+            Global::Suspend => self.requests.push(Request::Suspend),
+            Global::Close => {
+                let id = self.top().0.id();
+                self.apply(Effect::Close(id));
+            }
+            Global::Quit if self.leaving == Leaving::No => self.leaving = Leaving::Soon,
+            Global::Quit => self.leaving = Leaving::Now,
+        }
+    }
+
+    pub(super) fn show(&mut self, tab: Tab) {
+        self.pane = self.panes.iter().position(|pane| pane.tab == tab).unwrap_or(self.pane);
+    }
+
+    /// Returns whether to list a command. A read-only cockpit lists none that changes anything.
+    pub(super) fn lists(&self, command: &Command, offer: &Offer) -> bool {
+        *offer != Offer::Hidden && !(command.changes && self.is_read_only())
+    }
+
+    fn pick_command(&mut self, title: &str, wanted: fn(&Command) -> bool) {
+        let mut commands = self.commands();
+        commands.retain(|(command, offer)| wanted(command) && self.lists(command, offer));
+        commands.sort_by_key(|(command, _)| command.scope == Nav::NAME);
+        let choices = commands.into_iter().map(|(command, _)| {
+            let keys = self.shell.ink.keymap.keys(&command);
+            let keys: Vec<_> = keys.iter().map(Key::to_string).collect();
+            Choice::new(command, command.help, command.name).lead(keys.join(" "))
+        });
+        let picker = Picker::new(title, choices).replying(Reply::new(Effect::Invoke));
+        self.cx().open(picker);
+    }
+
+    fn pick_theme(&mut self) {
+        let current = self.appearance.chosen.as_deref().unwrap_or("dark");
+        let choices = self.appearance.themes.names().into_iter().map(|name| {
+            let note = if name == current { "in use" } else { "" };
+            Choice::new(name.clone(), name, note)
+        });
+        let picker = Picker::new("Theme", choices).replying(Reply::new(Effect::Theme));
+        self.cx().open(picker);
+    }
+}

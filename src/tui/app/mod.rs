@@ -1,0 +1,287 @@
+//! The cockpit's whole state: the panes, the stack of overlays, and what they have asked for.
+//! It touches no terminal and starts no thread, so a test can drive all of it.
+
+mod commands;
+mod dispatch;
+mod footer;
+mod header;
+mod render;
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+pub use self::commands::{Global, scopes};
+use self::header::Header;
+use super::dialogs::Confirm;
+use super::framework::context::{Cx, Effect, Request, Shell};
+use super::framework::jobs::{JobId, Jobs, Lane, Outcome, Task};
+use super::framework::mounted::{AnyView, Mounted, ViewId, mount};
+use super::framework::view::{Layer, Place};
+use super::look::theme::Themes;
+use super::look::{Ink, Role};
+use super::tabs::{Pane, Tab};
+use crate::model::Timestamp;
+use crate::model::session::Counts;
+
+/// The first change to the store shows at once, and a stream of them no oftener than this.
+const REFRESH_GAP: Duration = Duration::from_millis(40);
+const NOTICE_TIME: Duration = Duration::from_secs(4);
+
+pub struct Appearance {
+    pub themes: Themes,
+    /// Without one, the theme follows the terminal's background.
+    pub chosen: Option<String>,
+    pub mouse: bool,
+}
+
+struct Notice {
+    role: Role,
+    text: String,
+    until: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Leaving {
+    No,
+    /// Once the changes in progress have finished.
+    Soon,
+    Now,
+}
+
+pub struct App {
+    shell: Shell,
+    pub appearance: Appearance,
+    header: Mounted<Header>,
+    panes: Vec<Pane>,
+    /// The index of the pane in view.
+    pane: usize,
+    /// Pages and dialogs, the newest last. A page waits in its tab while another tab is in view.
+    overlays: Vec<Pane>,
+    jobs: Jobs,
+    requests: Vec<Request>,
+    notice: Option<Notice>,
+    leaving: Leaving,
+    /// The page that was refreshed last, and when.
+    refreshed: Option<(ViewId, Duration)>,
+    stale: bool,
+}
+
+impl App {
+    pub fn new(
+        ink: Ink,
+        appearance: Appearance,
+        panes: Vec<Pane>,
+        title: String,
+        counts: Counts,
+    ) -> Self {
+        let first = if counts.sessions == 0 { Tab::Agents } else { Tab::Sessions };
+        Self {
+            shell: Shell { ink, effects: VecDeque::new() },
+            appearance,
+            header: Mounted::new(Header::new(title, counts)),
+            pane: panes.iter().position(|pane| pane.tab == first).unwrap_or(0),
+            panes,
+            overlays: Vec::new(),
+            jobs: Jobs::default(),
+            requests: Vec::new(),
+            notice: None,
+            leaving: Leaving::No,
+            refreshed: None,
+            stale: false,
+        }
+    }
+
+    fn tab(&self) -> Tab {
+        self.panes[self.pane].tab
+    }
+
+    /// Returns the newest view of this tab that `wanted` accepts, or else its pane.
+    fn find(&mut self, wanted: impl Fn(Layer) -> bool) -> (&mut dyn AnyView, &mut Shell) {
+        let tab = self.tab();
+        let overlay =
+            self.overlays.iter_mut().rfind(|open| open.tab == tab && wanted(open.view.layer()));
+        (overlay.unwrap_or(&mut self.panes[self.pane]).view.as_mut(), &mut self.shell)
+    }
+
+    /// Returns the view that has the keyboard.
+    fn top(&mut self) -> (&mut dyn AnyView, &mut Shell) {
+        self.find(|_| true)
+    }
+
+    /// Returns the view that fills the screen, under any dialogs.
+    fn page(&mut self) -> (&mut dyn AnyView, &mut Shell) {
+        self.find(|layer| layer == Layer::Page)
+    }
+
+    /// Lets the cockpit itself ask for things, as its header.
+    fn cx(&mut self) -> Cx<'_, Header> {
+        Cx::new(self.header.id(), &mut self.shell)
+    }
+
+    /// Moves the clock, and refreshes what has come due.
+    pub fn tick(&mut self, now: Timestamp, uptime: Duration) {
+        (self.shell.ink.now, self.shell.ink.uptime) = (now, uptime);
+        self.notice.take_if(|notice| notice.until <= uptime);
+        self.settle();
+    }
+
+    pub fn store_changed(&mut self) {
+        self.stale = true;
+    }
+
+    /// Returns the uptime at which the page in view wants refreshing.
+    fn refresh_due(&mut self) -> Option<Duration> {
+        let page = self.page().0;
+        let (id, every) = (page.id(), page.refresh_every());
+        match self.refreshed {
+            Some((last, at)) if last == id => {
+                Some(at + if self.stale { REFRESH_GAP } else { every? })
+            }
+            _ => Some(Duration::ZERO),
+        }
+    }
+
+    /// Returns the uptime at which to tick and draw again, if nothing happens before.
+    pub fn deadline(&mut self) -> Option<Duration> {
+        let notice = self.notice.as_ref().map(|notice| notice.until);
+        [self.shell.ink.take_redraw(), notice, self.refresh_due()].into_iter().flatten().min()
+    }
+
+    /// Applies effects until none is left.
+    fn settle(&mut self) {
+        self.apply_effects();
+        let uptime = self.shell.ink.uptime;
+        if self.refresh_due().is_some_and(|due| due <= uptime) {
+            let last = self.refreshed.map(|(id, _)| id);
+            let (page, shell) = self.page();
+            if last != Some(page.id()) {
+                page.appeared();
+            }
+            page.refresh(shell);
+            self.refreshed = Some((page.id(), uptime));
+            if std::mem::take(&mut self.stale) {
+                self.header.refresh(&mut self.shell);
+            }
+            self.apply_effects();
+        }
+    }
+
+    fn apply_effects(&mut self) {
+        while let Some(effect) = self.shell.effects.pop_front() {
+            self.apply(effect);
+        }
+    }
+
+    fn apply(&mut self, effect: Effect) {
+        match effect {
+            Effect::Start(job) if self.shell.ink.read_only && job.lane == Lane::Change => {
+                self.cx().warn(commands::READ_ONLY);
+            }
+            Effect::Start(job) => self.jobs.push(job),
+            Effect::Call(id, call) => {
+                let views =
+                    self.panes.iter_mut().chain(&mut self.overlays).map(|pane| pane.view.as_mut());
+                let header: &mut dyn AnyView = &mut self.header;
+                if let Some(view) = views.chain([header]).find(|view| view.id() == id) {
+                    call(view.state(), &mut self.shell);
+                }
+            }
+            Effect::Open(mut view) => {
+                if view.layer() == Layer::Dialog {
+                    view.refresh(&mut self.shell);
+                }
+                self.overlays.push(Pane { tab: self.tab(), view });
+            }
+            Effect::Close(id) => self.overlays.retain(|open| open.view.id() != id),
+            Effect::Goto(place) => self.goto(&place),
+            Effect::Invoke(command) => self.invoke(|offered| *offered == command),
+            Effect::Theme(name) => self.set_theme(name),
+            Effect::Colours(coloured) => self.shell.ink.add_colours(coloured),
+            Effect::Notice(role, text) => {
+                self.notice =
+                    Some(Notice { role, text, until: self.shell.ink.uptime + NOTICE_TIME });
+            }
+            Effect::Fail(problem) => {
+                // Whoever asked to quit has not seen this yet.
+                if self.leaving == Leaving::Soon {
+                    self.leaving = Leaving::No;
+                }
+                self.apply(Effect::Open(mount(Confirm::problem(problem))));
+            }
+            Effect::Terminal(request) => self.requests.push(request),
+            Effect::Nothing => {}
+        }
+    }
+
+    fn goto(&mut self, place: &Place) {
+        // A dialog keeps the keyboard, whatever a job has just finished.
+        if self.top().0.layer() == Layer::Dialog {
+            return;
+        }
+        if let Some(index) =
+            self.panes.iter_mut().position(|pane| pane.view.reveal(place, &mut self.shell))
+        {
+            self.pane = index;
+            let tab = self.tab();
+            self.overlays.retain(|open| open.tab != tab);
+        }
+    }
+
+    fn set_theme(&mut self, name: String) {
+        match self.appearance.themes.load(&name) {
+            Ok(theme) => self.shell.ink.set_theme(theme),
+            Err(problem) => return self.cx().fail(problem),
+        }
+        self.appearance.chosen = Some(name);
+    }
+
+    /// Takes the terminal's word that its background is light.
+    pub fn background_is_light(&mut self) {
+        if self.appearance.chosen.is_none() {
+            self.set_theme("light".into());
+        }
+    }
+
+    pub fn next_task(&mut self) -> Option<Task> {
+        self.jobs.next(self.shell.ink.uptime)
+    }
+
+    pub fn finish(&mut self, job: JobId, outcome: Outcome) {
+        let effect = self.jobs.finish(job, outcome);
+        self.emit(effect);
+    }
+
+    pub fn emit(&mut self, effect: Effect) {
+        self.shell.effects.push_back(effect);
+        self.settle();
+    }
+
+    pub fn take_requests(&mut self) -> Vec<Request> {
+        std::mem::take(&mut self.requests)
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.shell.ink.read_only
+    }
+
+    pub fn is_changing(&self) -> bool {
+        self.jobs.changes().next().is_some()
+    }
+
+    pub fn has_quit(&self) -> bool {
+        self.leaving == Leaving::Now || (self.leaving == Leaving::Soon && !self.is_changing())
+    }
+
+    pub fn live_sessions(&self) -> usize {
+        self.header.view.live_sessions()
+    }
+
+    /// Returns the newest view of a type, with the means to act as it.
+    #[cfg(test)]
+    pub fn view<V: super::framework::view::View>(&mut self) -> Option<(&mut V, Cx<'_, V>)> {
+        let mut views = self.panes.iter_mut().chain(&mut self.overlays).rev();
+        let (id, view) =
+            views.find_map(|pane| Some((pane.view.id(), pane.view.state().downcast_mut()?)))?;
+        Some((view, Cx::new(id, &mut self.shell)))
+    }
+}

@@ -1,0 +1,89 @@
+//! Puts a frame together: header, page, dialogs and footer.
+
+use ratatui::layout::Position;
+
+use super::{App, Global};
+use crate::tui::framework::context::Effect;
+use crate::tui::framework::jobs::{Job, Lane};
+use crate::tui::framework::mounted::AnyView;
+use crate::tui::look::syntax::Snippet;
+use crate::tui::prelude::*;
+
+const SMALLEST: (u16, u16) = (30, 10);
+
+impl App {
+    pub fn render(&mut self, buf: &mut Buffer) {
+        let area = buf.area;
+        buf.set_style(area, self.shell.ink.style(Role::Background));
+        if area.width < SMALLEST.0 || area.height < SMALLEST.1 {
+            let text = format!("Too little room\nAnvil needs {}×{}", SMALLEST.0, SMALLEST.1);
+            return placeholder(area, buf, &self.shell.ink, &text);
+        }
+        let [header, body, footer] =
+            Layout::vertical([Constraint::Length(1), Constraint::Fill(1), Constraint::Length(1)]).areas(area);
+        self.header.view.tab = self.tab();
+        self.header.render(header, buf, &self.shell.ink);
+        self.render_page(body, buf);
+        let (top, shell) = self.top();
+        if top.layer() == Layer::Dialog {
+            // Clearing the modifiers and colours of the page sets the dialog apart from it.
+            let faded = shell.ink.style(Role::Background).patch(shell.ink.style(Role::Faint));
+            buf.set_style(body, faded.not_bold().not_reversed());
+            top.render(body, buf, &shell.ink);
+        }
+        if let Some(status) = self.status() {
+            footnote(body, buf, status);
+        }
+        draw([self.footer(footer.width.into())], footer, buf);
+    }
+
+    fn render_page(&mut self, mut area: Rect, buf: &mut Buffer) {
+        let strip = self.pane_strip();
+        if !strip.is_empty() {
+            draw([strip.into_iter().map(|(_, label)| label).collect()], area, buf);
+            area = Rect { y: area.y + 1, height: area.height - 1, ..area };
+        }
+        let (page, shell) = self.page();
+        page.render(area, buf, &shell.ink);
+    }
+
+    /// Returns the names of this tab's panes, where it has several and one of them is in view.
+    fn pane_strip(&mut self) -> Vec<(Option<usize>, Span<'static>)> {
+        let siblings = self.siblings();
+        if siblings.len() == 1 || self.page().0.id() != self.panes[self.pane].view.id() {
+            return Vec::new();
+        }
+        let ink = &self.shell.ink;
+        let label = |index: usize| {
+            let (mark, role) = if index == self.pane { ('▸', Role::Key) } else { (' ', Role::Muted) };
+            (Some(index), ink.span(role, format!(" {mark} {} ", self.panes[index].view.title())))
+        };
+        let hint = [(None, ink.span(Role::Faint, format!("   {} next", Global::StepPane(1).key(ink))))];
+        siblings.into_iter().map(label).chain(hint).collect()
+    }
+
+    pub(super) fn click(&mut self, at: Position) {
+        if let Some(tab) = self.header.view.tab_at(at) {
+            return self.show(tab);
+        }
+        let mut end = 0;
+        let under = self.pane_strip().into_iter().find(|(_, label)| {
+            end += label.width();
+            at.y == 1 && usize::from(at.x) < end
+        });
+        self.pane = under.and_then(|(index, _)| index).unwrap_or(self.pane);
+    }
+
+    /// Starts loading what the last frame found missing.
+    pub fn drawn(&mut self) {
+        let (page, shell) = self.page();
+        page.drawn(shell);
+        let snippets = self.shell.ink.take_uncoloured();
+        if !snippets.is_empty() {
+            let work = |_: &_| Ok(snippets.into_iter().map(Snippet::highlight).collect());
+            let reply = Reply::new(|coloured: crate::model::Result<_>| Effect::Colours(coloured.unwrap_or_default()));
+            self.jobs.push(Job::new("highlight", Lane::Highlight, work, reply));
+        }
+        self.settle();
+    }
+}

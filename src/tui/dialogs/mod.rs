@@ -1,0 +1,11 @@
+//! The dialogs that any view can open.
+
+mod confirm;
+mod picker;
+mod prompt;
+mod reader;
+
+pub use confirm::Confirm;
+pub use picker::{Choice, Picker};
+pub use prompt::Prompt;
+pub use reader::Reader;

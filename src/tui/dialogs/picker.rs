@@ -1,0 +1,162 @@
+//! Picks one of several choices, narrowed as the user types.
+
+use crate::tui::prelude::*;
+
+const WIDTH: u16 = 76;
+
+pub struct Choice<T> {
+    value: T,
+    /// Shown before the label, as a key is.
+    lead: String,
+    label: String,
+    note: String,
+}
+
+impl<T> Choice<T> {
+    pub fn new(value: T, label: impl Into<String>, note: impl Into<String>) -> Self {
+        Self { value, lead: String::new(), label: label.into(), note: note.into() }
+    }
+
+    pub fn lead(self, lead: String) -> Self {
+        Self { lead, ..self }
+    }
+
+    /// Returns how well the choice fits a lowercase query: the lower, the better.
+    fn rank(&self, query: &str) -> Option<u8> {
+        let (label, note) = (self.label.to_lowercase(), self.note.to_lowercase());
+        let all = format!("{label} {note} {}", self.lead);
+        let mut letters = label.chars();
+        let fits = [
+            note == query && !query.is_empty(),
+            label.starts_with(query),
+            query.split_whitespace().all(|word| all.contains(word)),
+            query.chars().all(|wanted| letters.any(|letter| letter == wanted)),
+        ];
+        (0..).zip(fits).find_map(|(rank, fits)| fits.then_some(rank))
+    }
+}
+
+pub struct Picker<T> {
+    title: String,
+    choices: Vec<Choice<T>>,
+    /// The indices of the choices that fit, best first.
+    shown: Vec<usize>,
+    cursor: usize,
+    top: usize,
+    field: Field,
+    area: Rect,
+    reply: Option<Reply<T>>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Action {
+    Choose,
+    Complete,
+    Step(isize),
+}
+
+impl<T> Picker<T> {
+    pub fn new(title: impl Into<String>, choices: impl IntoIterator<Item = Choice<T>>) -> Self {
+        let choices = Vec::from_iter(choices);
+        Self {
+            title: title.into(),
+            shown: (0..choices.len()).collect(),
+            choices,
+            cursor: 0,
+            top: 0,
+            field: Field::default().placeholder("Type to search"),
+            area: Rect::ZERO,
+            reply: None,
+        }
+    }
+
+    pub fn replying(self, reply: Reply<T>) -> Self {
+        Self { reply: Some(reply), ..self }
+    }
+
+    fn sift(&mut self) {
+        let query = self.field.text().to_lowercase();
+        let query = query.trim_start_matches('/').trim();
+        let ranked = self.choices.iter().enumerate();
+        let mut ranked: Vec<_> = ranked.filter_map(|(index, choice)| Some((choice.rank(query)?, index))).collect();
+        ranked.sort_unstable();
+        self.shown = ranked.into_iter().map(|(_, index)| index).collect();
+        self.cursor = 0;
+    }
+
+    fn step(&mut self, rows: isize) {
+        self.cursor = self.cursor.saturating_add_signed(rows).min(self.shown.len().saturating_sub(1));
+    }
+}
+
+impl<T: 'static> View for Picker<T> {
+    type Action = Action;
+
+    const NAME: &'static str = "picker";
+    const TITLE: &'static str = "The palette, help and other choices";
+    const LAYER: Layer = Layer::Dialog;
+    const BINDINGS: &'static [Binding<Action>] = &[
+        Binding::new("choose", "enter", Action::Choose, "Take the selected choice").footer("choose"),
+        Binding::new("complete", "tab", Action::Complete, "Complete the text").footer("complete"),
+        Binding::new("next", "down ctrl-n", Action::Step(1), "Select the next choice").footer("next"),
+        Binding::new("previous", "up ctrl-p", Action::Step(-1), "Select the previous choice"),
+    ];
+
+    fn act(&mut self, action: Action, cx: &mut Cx<Self>) {
+        let Some(&index) = self.shown.get(self.cursor) else { return };
+        match action {
+            Action::Choose => cx.answer(self.reply.take(), self.choices.swap_remove(index).value),
+            Action::Complete => {
+                self.field.set_text(&self.choices[index].label);
+                self.sift();
+            }
+            Action::Step(rows) => self.step(rows),
+        }
+    }
+
+    fn input(&mut self, input: &Input, cx: &mut Cx<Self>) -> bool {
+        match input {
+            Input::Wheel(_, rows) => self.step(*rows),
+            Input::Click(at) if self.area.contains(*at) => {
+                let row = self.top + usize::from(at.y - self.area.y);
+                if row < self.shown.len() {
+                    self.cursor = row;
+                    self.act(Action::Choose, cx);
+                }
+            }
+            _ if self.field.input(input) => self.sift(),
+            _ => return false,
+        }
+        true
+    }
+
+    fn navigate(&mut self, nav: Nav, _: &mut Cx<Self>) -> bool {
+        nav.rows(self.area.height.into()).map(|rows| self.step(rows)).is_some()
+    }
+
+    fn hints(&self) -> Vec<(Nav, &'static str)> {
+        vec![(Nav::Back, "close")]
+    }
+
+    fn render(&mut self, area: Rect, buf: &mut Buffer, ink: &Ink) {
+        let size = (WIDTH, self.choices.len().clamp(1, 26) + 2);
+        let inner = dialog(area, buf, ink, &self.title, Role::BorderFocused, size);
+        let [field, list] = Layout::vertical([Constraint::Length(1), Constraint::Fill(1)]).spacing(1).areas(inner);
+        self.field.render(field, buf, ink, Focus::Here);
+        self.area = Rect { x: list.x.saturating_sub(1), width: list.width + 2, ..list };
+        if self.shown.is_empty() {
+            return placeholder(list, buf, ink, "Nothing matches");
+        }
+        let height = usize::from(list.height).max(1);
+        self.top = self.top.clamp((self.cursor + 1).saturating_sub(height), self.cursor);
+        let leads = self.choices.iter().filter(|choice| !choice.lead.is_empty());
+        let lead = leads.map(|choice| choice.lead.chars().count() + 2).max().unwrap_or(0);
+        let rows = self.shown.iter().enumerate().skip(self.top).map(|(row, index)| {
+            let choice = &self.choices[*index];
+            let left = vec![column(ink.span(Role::Key, &choice.lead), lead), ink.span(Role::Text, &choice.label)];
+            marked(spread(left, ink.span(Role::Faint, &choice.note), list.width.into()), row == self.cursor, ink)
+        });
+        draw(rows, self.area, buf);
+        scrollbar(list, buf, ink, self.top, self.shown.len());
+    }
+}

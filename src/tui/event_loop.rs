@@ -1,0 +1,209 @@
+//! Joins the cockpit's state to the terminal, the store and threads: it takes every waiting
+//! message, draws once, and sleeps until the next.
+
+use std::io;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use futures_util::future::select_all;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::app::App;
+use super::framework::context::Request;
+use super::framework::jobs::{JobId, Lane, Outcome, Task};
+use super::framework::view::Input;
+use super::terminal::{self, Alerts, Screen};
+use crate::model::text::count;
+use crate::model::{Context, Result, Timestamp};
+use crate::supervisor::Supervisor;
+
+/// How often to look for workers that died without a word.
+const RECOVERY_GAP: Duration = Duration::from_secs(3);
+/// How long a change in progress may take to finish once the cockpit has been told to end.
+const GRACE: Duration = Duration::from_secs(3);
+
+pub enum Message {
+    Input(Input),
+    Resized,
+    LightBackground,
+    StoreChanged,
+    Finished(JobId, Outcome),
+    /// Ctrl-C reached the process, which it does only while another program has the terminal.
+    Interrupted,
+    /// The terminal closed, or the process was told to end.
+    Leave,
+}
+
+struct EventLoop {
+    app: App,
+    supervisor: Supervisor,
+    screen: Screen,
+    alerts: Alerts,
+    sender: Sender<Message>,
+    messages: Receiver<Message>,
+    opened: Instant,
+    told_to_leave: bool,
+}
+
+pub fn run(app: App, supervisor: Supervisor, alerts: Alerts) -> Result<()> {
+    let (sender, messages) = channel();
+    watch_signals(sender.clone()).cannot("listen for signals")?;
+    terminal::restore_on_panic();
+    let screen = Screen::new().cannot("open the terminal")?;
+    let opened = Instant::now();
+    let mut cockpit = EventLoop { app, supervisor, screen, alerts, sender, messages, opened, told_to_leave: false };
+    let shown = cockpit.show();
+    cockpit.close(shown)
+}
+
+impl EventLoop {
+    fn show(&mut self) -> io::Result<()> {
+        self.screen.take(self.app.appearance.mouse, self.sender.clone())?;
+        if self.app.appearance.chosen.is_none() {
+            self.screen.ask_background()?;
+        }
+        self.draw()?;
+        watch_store(self.supervisor.clone(), self.app.is_read_only(), self.sender.clone());
+        let sender = self.sender.clone();
+        thread::spawn(move || terminal::watch_for_hangup().then(|| sender.send(Message::Leave)));
+        while !self.app.has_quit() && !self.told_to_leave {
+            let wait = self.app.deadline().map_or(Duration::MAX, |due| due.saturating_sub(self.opened.elapsed()));
+            let first = self.messages.recv_timeout(wait).ok();
+            let waiting: Vec<_> = first.into_iter().chain(self.messages.try_iter()).collect();
+            self.tick();
+            for message in waiting {
+                self.receive(message);
+                self.carry_out()?;
+            }
+            self.carry_out()?;
+            self.draw()?;
+        }
+        Ok(())
+    }
+
+    fn tick(&mut self) {
+        self.app.tick(Timestamp::now(), self.opened.elapsed());
+    }
+
+    fn receive(&mut self, message: Message) {
+        match message {
+            Message::Input(input) => self.app.input(&input),
+            Message::Resized => {}
+            Message::LightBackground => self.app.background_is_light(),
+            Message::StoreChanged => {
+                self.app.store_changed();
+                self.tick();
+            }
+            Message::Finished(job, outcome) => self.app.finish(job, outcome),
+            Message::Interrupted | Message::Leave => self.told_to_leave = true,
+        }
+    }
+
+    fn draw(&mut self) -> io::Result<()> {
+        self.screen.draw(|buf| self.app.render(buf))?;
+        self.app.drawn();
+        self.carry_out()
+    }
+
+    /// Does what the views have asked for.
+    fn carry_out(&mut self) -> io::Result<()> {
+        while let Some(task) = self.app.next_task() {
+            self.start(task)?;
+        }
+        for request in self.app.take_requests() {
+            match request {
+                Request::Copy(text) => terminal::copy(text)?,
+                Request::Alert(summary) => self.alerts.raise(&summary)?,
+                Request::Mouse(on) => self.screen.set_mouse(on)?,
+                Request::Repaint => self.screen.forget()?,
+                Request::Suspend => self.off_screen(|_| terminal::suspend())??,
+            }
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, task: Task) -> io::Result<()> {
+        let id = task.id;
+        if task.lane == Lane::Terminal {
+            let outcome = self.off_screen(|supervisor| task.run(supervisor))?;
+            let _ = self.sender.send(Message::Finished(id, outcome));
+            return Ok(());
+        }
+        let (supervisor, sender) = (self.supervisor.clone(), self.sender.clone());
+        thread::Builder::new().spawn(move || sender.send(Message::Finished(id, task.run(&supervisor)))).map(drop)
+    }
+
+    fn off_screen<T>(&mut self, work: impl FnOnce(&Supervisor) -> T) -> io::Result<T> {
+        self.screen.give_back();
+        let done = work(&self.supervisor);
+        // A Ctrl-C in that time was meant for the other program.
+        let meanwhile = self.messages.try_iter().filter(|message| !matches!(message, Message::Interrupted));
+        for message in meanwhile.collect::<Vec<_>>() {
+            let _ = self.sender.send(message);
+        }
+        self.screen.take(self.app.appearance.mouse, self.sender.clone())?;
+        self.tick();
+        Ok(done)
+    }
+
+    fn close(mut self, shown: io::Result<()>) -> Result<()> {
+        drop(self.screen);
+        let deadline = Instant::now() + GRACE;
+        while !self.app.has_quit() && self.app.is_changing() {
+            match self.messages.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+                Ok(Message::Finished(job, outcome)) => self.app.finish(job, outcome),
+                Ok(_) => {}
+                Err(_) => break,
+            }
+        }
+        if !io::IsTerminal::is_terminal(&io::stdout()) {
+            return Ok(());
+        }
+        shown.cannot("draw on the terminal")?;
+        match self.app.live_sessions() {
+            0 => Ok(()),
+            live => {
+                let farewell = format!("{} still running. Run `anvil` to come back.\n", count(live, "session"));
+                io::Write::write_all(&mut io::stdout(), farewell.as_bytes()).cannot("write to the terminal")
+            }
+        }
+    }
+}
+
+fn watch_signals(sender: Sender<Message>) -> io::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup(), SignalKind::quit()];
+    let mut signals = runtime.block_on(async { kinds.into_iter().map(signal).collect::<io::Result<Vec<_>>>() })?;
+    thread::spawn(move || {
+        loop {
+            let (_, index, _) = runtime.block_on(select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))));
+            if sender.send(if index == 0 { Message::Interrupted } else { Message::Leave }).is_err() {
+                break;
+            }
+        }
+    });
+    Ok(())
+}
+
+fn watch_store(supervisor: Supervisor, read_only: bool, sender: Sender<Message>) {
+    /// Keeps a flood of commits from waking the UI thread for each one.
+    const PAUSE: Duration = Duration::from_millis(20);
+    let mut subscription = supervisor.subscribe();
+    thread::spawn(move || {
+        let mut recovered: Option<Instant> = None;
+        // The first message covers what changed before the subscription.
+        let mut changed = true;
+        while !changed || sender.send(Message::StoreChanged).is_ok() {
+            if !read_only && recovered.is_none_or(|at| at.elapsed() >= RECOVERY_GAP) {
+                // What it finds it records, which rings the bell. A broken store shows in the panes.
+                let _ = supervisor.recover();
+                recovered = Some(Instant::now());
+            }
+            if changed {
+                thread::sleep(PAUSE);
+            }
+            changed = subscription.wait();
+        }
+    });
+}

@@ -1,0 +1,227 @@
+//! How a view asks for things beyond its own state. Each request becomes an [`Effect`].
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::marker::PhantomData;
+use std::path::PathBuf;
+
+use super::jobs::{Job, Lane};
+use super::mounted::{AnyView, ViewId, mount};
+use super::view::{Place, View};
+use crate::model::{Problem, Result};
+use crate::supervisor::Supervisor;
+use crate::tui::dialogs::{Confirm, Picker, Prompt};
+use crate::tui::keys::Command;
+use crate::tui::look::syntax::Tokens;
+use crate::tui::look::{Ink, Role};
+use crate::tui::terminal::editor;
+
+/// What every view shares.
+pub struct Shell {
+    pub ink: Ink,
+    pub effects: VecDeque<Effect>,
+}
+
+type Call = Box<dyn FnOnce(&mut dyn Any, &mut Shell)>;
+
+pub enum Effect {
+    Start(Job),
+    /// Runs on a view's state, unless the view has closed.
+    Call(ViewId, Call),
+    Open(Box<dyn AnyView>),
+    Close(ViewId),
+    Goto(Place),
+    Invoke(Command),
+    Notice(Role, String),
+    Fail(Problem),
+    Terminal(Request),
+    Theme(String),
+    Colours(Vec<(u64, Vec<Tokens>)>),
+    Nothing,
+}
+
+/// Something that only the real terminal can do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Request {
+    Copy(String),
+    /// Tells a person who is looking elsewhere.
+    Alert(String),
+    Mouse(bool),
+    Suspend,
+    Repaint,
+}
+
+/// Carries a value back to the view that asked for it.
+pub struct Reply<T>(Box<dyn FnOnce(T) -> Effect>);
+
+impl<T> Reply<T> {
+    pub fn new(effect: impl FnOnce(T) -> Effect + 'static) -> Self {
+        Self(Box::new(effect))
+    }
+
+    pub fn with(self, value: T) -> Effect {
+        self.0(value)
+    }
+}
+
+/// What to do with a value once it is there.
+pub trait Then<V, T>: FnOnce(&mut V, T, &mut Cx<V>) + 'static {}
+
+impl<V, T, F: FnOnce(&mut V, T, &mut Cx<V>) + 'static> Then<V, T> for F {}
+
+/// Work that runs off the UI thread.
+pub trait Work<T>: FnOnce(&Supervisor) -> Result<T> + Send + 'static {}
+
+impl<T, F: FnOnce(&Supervisor) -> Result<T> + Send + 'static> Work<T> for F {}
+
+pub struct Cx<'a, V> {
+    id: ViewId,
+    shell: &'a mut Shell,
+    view: PhantomData<V>,
+}
+
+impl<'a, V: View> Cx<'a, V> {
+    pub fn new(id: ViewId, shell: &'a mut Shell) -> Self {
+        Self { id, shell, view: PhantomData }
+    }
+
+    pub fn ink(&self) -> &Ink {
+        &self.shell.ink
+    }
+
+    pub fn emit(&mut self, effect: Effect) {
+        self.shell.effects.push_back(effect);
+    }
+
+    /// Reads in the background. One load of a name runs at a time, and the newest replaces the
+    /// one that waits. An answer may be for an earlier selection, so `then` should check.
+    pub fn load<T: Send + 'static>(
+        &mut self,
+        name: &'static str,
+        work: impl Work<T>,
+        then: impl Then<V, Result<T>>,
+    ) {
+        self.emit(Effect::Start(Job::new(name, Lane::Load(self.id), work, self.reply(then))));
+    }
+
+    /// Changes something in the background, showing `label` meanwhile and a failure afterwards.
+    pub fn run<T: Send + 'static>(
+        &mut self,
+        label: impl Into<String>,
+        work: impl Work<T>,
+        then: impl Then<V, T>,
+    ) {
+        self.start(label, Lane::Change, work, then);
+    }
+
+    /// Like [`Cx::run`], for a view that deals with failure itself.
+    pub fn try_run<T: Send + 'static>(
+        &mut self,
+        label: impl Into<String>,
+        work: impl Work<T>,
+        then: impl Then<V, Result<T>>,
+    ) {
+        self.emit(Effect::Start(Job::new(label, Lane::Change, work, self.reply(then))));
+    }
+
+    /// Gives the terminal to another program until `work` returns.
+    pub fn hand_over<T: Send + 'static>(
+        &mut self,
+        label: impl Into<String>,
+        work: impl Work<T>,
+        then: impl Then<V, T>,
+    ) {
+        self.start(label, Lane::Terminal, work, then);
+    }
+
+    fn start<T: Send + 'static>(
+        &mut self,
+        label: impl Into<String>,
+        lane: Lane,
+        work: impl Work<T>,
+        then: impl Then<V, T>,
+    ) {
+        let reply = self.reply(then);
+        let reply = Reply::new(|result: Result<T>| match result {
+            Ok(value) => reply.with(value),
+            Err(problem) => Effect::Fail(problem),
+        });
+        self.emit(Effect::Start(Job::new(label, lane, work, reply)));
+    }
+
+    /// Opens a file in the user's editor, and refreshes afterwards.
+    pub fn edit_file(&mut self, path: PathBuf, line: Option<usize>) {
+        let work = move |_: &Supervisor| editor::edit_file(&path, line);
+        self.hand_over("Editing", work, |view, (), cx| view.refresh(cx));
+    }
+
+    /// Lets the user change a text in their editor.
+    pub fn edit_text(&mut self, text: String, then: impl Then<V, String>) {
+        self.hand_over("Editing", move |_| editor::edit_text(&text), then);
+    }
+
+    /// Makes a reply for a dialog of this view's own to hold.
+    pub fn reply<T: 'static>(&self, then: impl Then<V, T>) -> Reply<T> {
+        let id = self.id;
+        Reply::new(move |value| {
+            let call = move |state: &mut dyn Any, shell: &mut Shell| {
+                let view = state.downcast_mut().expect("an id belongs to one view");
+                then(view, value, &mut Cx::new(id, shell));
+            };
+            Effect::Call(id, Box::new(call))
+        })
+    }
+
+    /// Closes this dialog with its answer.
+    pub fn answer<T>(&mut self, reply: Option<Reply<T>>, value: T) {
+        self.close();
+        self.shell.effects.extend(reply.map(|reply| reply.with(value)));
+    }
+
+    pub fn confirm(&mut self, confirm: Confirm, then: impl FnOnce(&mut V, &mut Cx<V>) + 'static) {
+        self.open(confirm.replying(self.reply(|view, (), cx| then(view, cx))));
+    }
+
+    pub fn prompt(&mut self, prompt: Prompt, then: impl Then<V, String>) {
+        self.open(prompt.replying(self.reply(then)));
+    }
+
+    pub fn pick<T: 'static>(&mut self, picker: Picker<T>, then: impl Then<V, T>) {
+        self.open(picker.replying(self.reply(then)));
+    }
+
+    /// Puts a page or a dialog on top.
+    pub fn open(&mut self, view: impl View) {
+        self.emit(Effect::Open(mount(view)));
+    }
+
+    /// Closes this page or dialog. Answers that it still waits for are dropped.
+    pub fn close(&mut self) {
+        self.emit(Effect::Close(self.id));
+    }
+
+    pub fn goto(&mut self, place: Place) {
+        self.emit(Effect::Goto(place));
+    }
+
+    /// Says for a moment that something went well.
+    pub fn notice(&mut self, text: impl Into<String>) {
+        self.emit(Effect::Notice(Role::Success, text.into()));
+    }
+
+    /// Says for a moment why nothing happened.
+    pub fn warn(&mut self, text: impl Into<String>) {
+        self.emit(Effect::Notice(Role::Warning, text.into()));
+    }
+
+    /// Shows a problem until it is dismissed.
+    pub fn fail(&mut self, problem: Problem) {
+        self.emit(Effect::Fail(problem));
+    }
+
+    /// Copies to the clipboard. `what` completes "Copied …".
+    pub fn copy(&mut self, what: &str, text: impl Into<String>) {
+        self.emit(Effect::Terminal(Request::Copy(text.into())));
+        self.notice(format!("Copied {what}"));
+    }
+}

@@ -1,0 +1,149 @@
+//! What drawing needs besides a view's own state: the theme, the keys and the time.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::ops::Range;
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+
+use super::Role;
+use super::syntax::{Cache, Snippet, Tokens};
+use super::theme::Theme;
+use crate::model::{Timestamp, text};
+use crate::tui::framework::view::View;
+use crate::tui::keys::Keymap;
+
+pub struct Ink {
+    theme: Theme,
+    pub keymap: Keymap,
+    pub read_only: bool,
+    pub now: Timestamp,
+    /// Time since the cockpit opened. Unlike `now`, it never jumps.
+    pub uptime: Duration,
+    pub zone: OnceCell<TimeZone>,
+    epoch: u64,
+    colours: RefCell<Cache>,
+    redraw: Cell<Option<Duration>>,
+}
+
+impl Ink {
+    pub fn new(theme: Theme, keymap: Keymap, read_only: bool) -> Self {
+        Self {
+            theme,
+            keymap,
+            read_only,
+            now: Timestamp::now(),
+            uptime: Duration::ZERO,
+            zone: OnceCell::new(),
+            epoch: 0,
+            colours: RefCell::default(),
+            redraw: Cell::new(None),
+        }
+    }
+
+    pub fn style(&self, role: Role) -> Style {
+        self.theme.style(role)
+    }
+
+    /// Returns text in a role, with whatever a terminal would act on made visible.
+    pub fn span(&self, role: Role, text: impl AsRef<str>) -> Span<'static> {
+        let text = text.as_ref().replace('\t', "    ");
+        Span::styled(text::visible_line(&text).into_owned(), self.style(role))
+    }
+
+    pub fn line(&self, role: Role, text: impl AsRef<str>) -> Line<'static> {
+        self.span(role, text).into()
+    }
+
+    /// Returns one line of code in the colours that a highlighter gave it.
+    pub fn paint(&self, line: &str, tokens: &[(Range<usize>, Role)]) -> Vec<Span<'static>> {
+        let mut spans = Vec::new();
+        let mut end = 0;
+        for (range, role) in tokens {
+            let (Some(gap), Some(token)) = (line.get(end..range.start), line.get(range.clone()))
+            else {
+                break;
+            };
+            spans.extend((!gap.is_empty()).then(|| self.span(Role::Text, gap)));
+            spans.push(self.span(*role, token));
+            end = range.end;
+        }
+        spans.extend((end < line.len()).then(|| self.span(Role::Text, &line[end..])));
+        spans
+    }
+
+    /// Returns a snippet's lines: plain at first, and coloured once a job has highlighted them.
+    pub fn code(&self, language: &str, text: &str) -> Vec<Line<'static>> {
+        let text = text.strip_suffix('\n').unwrap_or(text);
+        let known = (!language.is_empty()).then(|| self.colours.borrow_mut().get(language, text));
+        let tokens = |index| known.as_ref().and_then(|known| known.get(index));
+        let lines = text.split('\n').enumerate();
+        lines
+            .map(|(index, line)| self.paint(line, tokens(index).map_or(&[], Vec::as_slice)).into())
+            .collect()
+    }
+
+    /// Returns the key of one of `V`'s bindings, to name in a sentence.
+    pub fn key<V: View>(&self, name: &str) -> String {
+        let mut commands = V::BINDINGS.iter().map(|binding| binding.command(V::NAME));
+        self.keymap.mention(
+            &commands.find(|command| command.name == name).expect("the view has that binding"),
+        )
+    }
+
+    /// Returns how long ago, such as `9s`, and redraws when that changes.
+    pub fn age(&self, then: Timestamp) -> String {
+        let age = self.now.since(then);
+        let unit = if age.as_secs() < 60 { 1000 } else { 60_000 };
+        // Ticks fall on whole seconds of the clock, so that twenty ages share one frame.
+        let due = (unit - age.as_millis() % unit) as i64 + self.now.0;
+        self.redraw_in(Timestamp((due + 999) / 1000 * 1000).since(self.now));
+        text::age(age)
+    }
+
+    /// Returns the local date and time.
+    pub fn date(&self, time: Timestamp) -> String {
+        let zone = self.zone.get_or_init(TimeZone::system).clone();
+        time.instant().to_zoned_datetime(zone).strftime("%Y-%m-%d %H:%M:%S").to_string()
+    }
+
+    /// Returns a turning wheel, and keeps it turning.
+    pub fn spinner(&self) -> Span<'static> {
+        const STEP: u128 = 160;
+        let elapsed = self.uptime.as_millis();
+        self.redraw_in(Duration::from_millis((STEP - elapsed % STEP) as u64));
+        self.span(Role::Accent, ["◐", "◓", "◑", "◒"][(elapsed / STEP % 4) as usize])
+    }
+
+    /// Asks for another frame. Without this the cockpit sleeps until something happens.
+    pub fn redraw_in(&self, delay: Duration) {
+        let due = self.uptime + delay;
+        self.redraw.set(Some(self.redraw.get().map_or(due, |earlier| earlier.min(due))));
+    }
+
+    /// Returns the uptime at which the last frame goes stale.
+    pub fn take_redraw(&self) -> Option<Duration> {
+        self.redraw.take()
+    }
+
+    /// Changes whenever rows that were laid out earlier would now look different.
+    pub fn epoch(&self) -> u64 {
+        self.epoch
+    }
+
+    pub fn set_theme(&mut self, theme: Theme) {
+        self.theme = theme;
+        self.epoch += 1;
+    }
+
+    pub fn take_uncoloured(&mut self) -> Vec<Snippet> {
+        std::mem::take(&mut self.colours.get_mut().wanted)
+    }
+
+    pub fn add_colours(&mut self, coloured: Vec<(u64, Vec<Tokens>)>) {
+        self.colours.get_mut().fill(coloured);
+        self.epoch += 1;
+    }
+}

@@ -1,0 +1,67 @@
+//! What led to a request: the session's goal and its last steps.
+
+use crate::model::containment::Level;
+use crate::model::event::{Event, Page, ToolCompleted, ToolRequested};
+use crate::model::{Result, SessionId};
+use crate::supervisor::Supervisor;
+use crate::tui::prelude::*;
+use crate::tui::tabs::sessions::duration;
+
+const STEPS: usize = 3;
+
+pub struct Context {
+    goal: String,
+    level: Level,
+    steps: Vec<Step>,
+}
+
+struct Step {
+    summary: String,
+    failed: bool,
+    milliseconds: u64,
+}
+
+impl Context {
+    pub fn load(supervisor: &Supervisor, id: &SessionId) -> Result<Self> {
+        let session = supervisor.session(id)?;
+        let events = supervisor.events(id, Page::Before { id: u64::MAX, limit: 100 })?;
+        Ok(Self::new(session.goal, session.level, &events))
+    }
+
+    pub fn new(goal: String, level: Level, events: &[Event]) -> Self {
+        let step = |(index, event): (usize, &Event)| {
+            let result: ToolCompleted = event.payload()?;
+            let (called, call) = events[..index].iter().rev().find_map(|earlier| {
+                let call = earlier
+                    .payload::<ToolRequested>()
+                    .filter(|call| call.call_id == result.call_id)?;
+                Some((earlier.timestamp, call))
+            })?;
+            let milliseconds = event.timestamp.since(called).as_millis() as u64;
+            Some(Step { summary: call.summary, failed: result.failed, milliseconds })
+        };
+        let mut steps: Vec<_> =
+            events.iter().enumerate().rev().filter_map(step).take(STEPS).collect();
+        steps.reverse();
+        Self { goal, level, steps }
+    }
+
+    pub fn lay_out(&self, doc: &mut Doc) {
+        let ink = doc.ink;
+        doc.field("Goal", Role::Text, &self.goal);
+        doc.labelled("Before", |doc| {
+            for step in &self.steps {
+                let (role, mark) =
+                    if step.failed { (Role::Danger, "✗") } else { (Role::Success, "✓") };
+                let took = ink.span(Role::Muted, format!(" {}", duration(step.milliseconds)));
+                let mut line = clip(
+                    ink.line(Role::Text, &step.summary),
+                    doc.width.saturating_sub(took.width() + 3),
+                );
+                line.extend([ink.span(role, format!("  {mark}")), took]);
+                doc.line(line);
+            }
+        });
+        doc.field("Level", Role::Text, self.level.as_str());
+    }
+}

@@ -1,0 +1,248 @@
+//! The queue of requests that wait for a person, oldest first.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use super::context::Context;
+use super::{History, request};
+use crate::model::approval::{Approval, ApprovalFilter, ApprovalKind, ApprovalStatus, Verdict};
+use crate::model::text::{age, count};
+use crate::model::{ApprovalId, Result};
+use crate::tui::prelude::*;
+
+/// A key this soon after a row came under the cursor by itself was meant for something else.
+pub const ARRIVAL_GUARD: Duration = Duration::from_millis(400);
+/// The same after a decision, where the next row was at least in the list already.
+pub const NEXT_GUARD: Duration = Duration::from_millis(250);
+
+#[derive(Default)]
+pub struct Pending {
+    pub(super) browser: Browser<Approval>,
+    pub(super) marked: HashSet<ApprovalId>,
+    /// Decided here, though a load that began earlier may still list them.
+    pub(super) decided: HashSet<ApprovalId>,
+    /// The uptime before which no key decides.
+    pub(super) guarded_until: Duration,
+    /// Whether a list has come since the pane appeared. The first is what the user came to see.
+    watching: bool,
+    /// The request in the last frame, and whether its end has been in view.
+    pub(super) shown: Option<(Shown, bool)>,
+    request_rows: usize,
+    context: Option<(ApprovalId, Option<Context>)>,
+    awaited: Option<Place>,
+}
+
+/// An id and a digest, since a proposal keeps its id when it is edited.
+pub type Shown = (ApprovalId, String);
+
+pub fn shown(approval: &Approval) -> Shown {
+    (approval.id.clone(), approval.digest.clone())
+}
+
+#[derive(Clone, Copy)]
+pub enum Action {
+    Decide(Verdict),
+    Explain(Verdict),
+    Session,
+    Mark,
+    MarkRange,
+    MarkAll,
+    Whole,
+    Reveal,
+    Copy,
+    History,
+}
+
+impl Pending {
+    fn listed(&mut self, mut approvals: Result<Vec<Approval>>, cx: &mut Cx<Self>) {
+        let list = &mut self.browser.list;
+        let before = list.selected().map(shown);
+        if let Ok(approvals) = &mut approvals {
+            let pending: HashSet<_> = approvals.iter().map(|approval| &approval.id).collect();
+            self.marked.retain(|id| pending.contains(id));
+            self.decided.retain(|id| pending.contains(id));
+            approvals.retain(|approval| !self.decided.contains(&approval.id));
+        }
+        list.set(approvals);
+        let asked_for = self.awaited.take().is_some_and(|place| self.go(&place));
+        let moved = self.browser.list.selected().map(shown) != before;
+        if (std::mem::replace(&mut self.watching, true) && moved) || asked_for {
+            self.guarded_until = cx.ink().uptime + ARRIVAL_GUARD;
+        }
+    }
+
+    fn go(&mut self, place: &Place) -> bool {
+        let wanted = |approval: &&Approval| match place {
+            Place::RequestOf(session) => approval.session_id.as_ref() == Some(session),
+            _ => *place == Place::Approval(approval.id.clone()),
+        };
+        let found = self.browser.list.items().iter().find(wanted).map(Row::id);
+        found.map(|id| self.browser.list.select(id)).is_some()
+    }
+
+    /// Marks from the nearest marked row to the selected one.
+    fn mark_range(&mut self, selected: &ApprovalId) {
+        let rows: Vec<_> = self.browser.list.rows().map(Row::id).collect();
+        let Some(here) = rows.iter().position(|id| id == selected) else { return };
+        let marked = (0..rows.len()).filter(|index| self.marked.contains(&rows[*index]));
+        let other = marked.min_by_key(|index| index.abs_diff(here)).unwrap_or(here);
+        self.marked.extend(rows[here.min(other)..=here.max(other)].iter().cloned());
+    }
+
+    fn reveal_original(approval: Approval, cx: &mut Cx<Self>) {
+        let id = approval.id.clone();
+        cx.run("Unmasking", move |supervisor| supervisor.reveal(&id), |_, original, cx| {
+            let title = format!("Unmasked · {}", request::title(&approval));
+            cx.open(Reader::new(title, move |doc| request::input(doc, &approval, &original)));
+        });
+    }
+
+    fn render_detail(&mut self, area: Rect, buf: &mut Buffer, ink: &Ink) {
+        let Browser { list, detail } = &mut self.browser;
+        let inner = panel(area, buf, ink, &list.selected().map(request::title).unwrap_or_default(), Focus::Elsewhere);
+        let Some(approval) = list.selected() else { return self.shown = None };
+        let context = self.context.as_ref().filter(|(id, _)| *id == approval.id).and_then(|(_, context)| context.as_ref());
+        detail.lay_out(inner.width.into(), ink, shown(approval), context.is_some(), |doc| {
+            request::lay_out(doc, approval);
+            self.request_rows = doc.rows.iter().rposition(|row| row.width() > 0).map_or(0, |last| last + 1);
+            context.into_iter().for_each(|context| context.lay_out(doc));
+        });
+        detail.show(inner, buf, ink);
+        let unread = self.request_rows.saturating_sub(detail.reach());
+        let read = unread == 0 || self.shown == Some((shown(approval), true));
+        self.shown = Some((shown(approval), read));
+        match approval.expires_at {
+            _ if unread > 0 => footnote(area, buf, ink.span(Role::Warning, format!("↓ {}", count(unread, "more line")))),
+            Some(at) => footnote(area, buf, ink.span(Role::Faint, format!("expires in {}", age(at.since(ink.now))))),
+            None => {}
+        }
+    }
+}
+
+fn row(approval: &Approval, marked: bool, width: usize, ink: &Ink) -> Vec<Line<'static>> {
+    let mark = match approval.kind {
+        _ if marked => ink.span(Role::Key, "✓ "),
+        _ if !approval.flags.is_empty() => ink.span(Role::Danger, "⚑ "),
+        ApprovalKind::Proposal => ink.span(Role::Info, "◇ "),
+        ApprovalKind::Action | ApprovalKind::Parked => ink.span(Role::Warning, "● "),
+    };
+    let asker = ink.span(Role::Muted, format!("  {}", request::asker(approval)));
+    vec![
+        vec![mark, ink.span(Role::Strong, &approval.summary)].into(),
+        spread(asker, ink.span(Role::Muted, ink.age(approval.requested_at)), width),
+    ]
+}
+
+impl View for Pending {
+    type Action = Action;
+
+    const NAME: &'static str = "approvals";
+    const TITLE: &'static str = "Pending";
+    const BINDINGS: &'static [Binding<Action>] = &[
+        Binding::new("approve", "a", Action::Decide(Verdict::Approve), "Approve this request, or the marked ones").footer("approve").changes(),
+        Binding::new("reject", "d", Action::Decide(Verdict::Reject), "Reject this request, or the marked ones").footer("reject").changes(),
+        Binding::new("reject-with-reason", "r", Action::Explain(Verdict::Reject), "Reject, and tell the agent why").footer("reason…").changes(),
+        Binding::new("approve-with-reason", "R", Action::Explain(Verdict::Approve), "Approve, and record why").changes(),
+        Binding::new("session", "enter", Action::Session, "Go to the session that asks").footer("session"),
+        Binding::new("reveal", "u", Action::Reveal, "Unmask the secrets in this request").footer("unmask").changes(),
+        Binding::new("history", "h", Action::History, "Show what was decided").footer("history"),
+        Binding::new("mark", "space", Action::Mark, "Mark or unmark this request").footer("mark").changes(),
+        Binding::new("mark-range", "v", Action::MarkRange, "Mark from the nearest mark to here").changes(),
+        Binding::new("mark-all", "*", Action::MarkAll, "Mark every request that passes the filter").changes(),
+        Binding::new("whole", "o", Action::Whole, "Read this request on the whole screen"),
+        Binding::new("copy", "y", Action::Copy, "Copy the command or input"),
+    ];
+
+    fn offer(&self, action: Action) -> Offer {
+        match (action, self.browser.list.selected()) {
+            (Action::History, _) => Offer::Yes,
+            (_, None) => Offer::No("No request is selected".into()),
+            (Action::Session, Some(approval)) => Offer::when(approval.session_id.is_some(), "It came from outside a session"),
+            (Action::Reveal, Some(approval)) => Offer::when(approval.redacted, "Nothing in it is masked"),
+            (_, Some(_)) => Offer::Yes,
+        }
+    }
+
+    fn act(&mut self, action: Action, cx: &mut Cx<Self>) {
+        let Some(approval) = self.browser.list.selected().filter(|_| !matches!(action, Action::History)).cloned() else {
+            return cx.goto(Place::Pane(History::NAME));
+        };
+        match action {
+            Action::Decide(verdict) => self.decide(verdict, cx),
+            Action::Explain(verdict) => self.explain(verdict, cx),
+            Action::Session => approval.session_id.into_iter().for_each(|id| cx.goto(Place::Timeline(id, None))),
+            Action::Mark => {
+                if !self.marked.remove(&approval.id) {
+                    self.marked.insert(approval.id);
+                }
+                self.browser.list.navigate(Nav::Down);
+            }
+            Action::MarkRange => self.mark_range(&approval.id),
+            Action::MarkAll => self.marked.extend(self.browser.list.rows().map(Row::id)),
+            Action::Whole => cx.open(Reader::new(request::title(&approval), move |doc| request::lay_out(doc, &approval))),
+            Action::Reveal => Self::reveal_original(approval, cx),
+            Action::Copy => cx.copy("the request", request::copyable(&approval)),
+            Action::History => {}
+        }
+    }
+
+    fn input(&mut self, input: &Input, _: &mut Cx<Self>) -> bool {
+        self.browser.input(input)
+    }
+
+    fn navigate(&mut self, nav: Nav, _: &mut Cx<Self>) -> bool {
+        self.browser.navigate(nav) || (nav == Nav::Back && !std::mem::take(&mut self.marked).is_empty())
+    }
+
+    fn is_typing(&self) -> bool {
+        self.browser.list.is_typing()
+    }
+
+    fn appeared(&mut self) {
+        (self.watching, self.shown) = (false, None);
+    }
+
+    fn refresh(&mut self, cx: &mut Cx<Self>) {
+        let filter = ApprovalFilter { status: Some(ApprovalStatus::Pending), ..ApprovalFilter::default() };
+        cx.load("pending", move |supervisor| supervisor.approvals(&filter), Self::listed);
+    }
+
+    fn reveal(&mut self, place: &Place, cx: &mut Cx<Self>) -> bool {
+        if !matches!(place, Place::Approval(_) | Place::RequestOf(_)) {
+            return false;
+        }
+        // The key that comes here from a session is also the key that approves.
+        self.guarded_until = cx.ink().uptime + ARRIVAL_GUARD;
+        self.marked.clear();
+        self.go(place);
+        self.awaited = Some(place.clone());
+        self.refresh(cx);
+        true
+    }
+
+    fn render(&mut self, area: Rect, buf: &mut Buffer, ink: &Ink) {
+        let [left, right] = split(area);
+        let title = match self.marked.len() {
+            0 => Self::TITLE.to_owned(),
+            marked => format!("{} · {marked} marked", Self::TITLE),
+        };
+        let empty = format!("Nothing waits for you\n{} shows what was decided", ink.key::<Self>("history"));
+        self.browser.list.render(left, buf, ink, &title, &empty, |approval, width| {
+            row(approval, self.marked.contains(&approval.id), width, ink)
+        });
+        self.render_detail(right, buf, ink);
+    }
+
+    fn drawn(&mut self, cx: &mut Cx<Self>) {
+        let Some(Approval { id, session_id: Some(session), .. }) = self.browser.list.selected() else { return };
+        if self.context.as_ref().is_none_or(|(known, _)| known != id) {
+            let (id, session) = (id.clone(), session.clone());
+            self.context = Some((id.clone(), None));
+            cx.load("context", move |supervisor| Context::load(supervisor, &session), move |pane, context, _| {
+                if let Some((_, slot)) = pane.context.as_mut().filter(|(wanted, _)| *wanted == id) {
+                    *slot = context.ok();
+                }
+            });
+        }
+    }
+}

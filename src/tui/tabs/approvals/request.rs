@@ -1,0 +1,87 @@
+//! Lays out a request whole: every key of its input, and every character of each.
+
+use serde_json::Value;
+
+use crate::model::ApprovalId;
+use crate::model::approval::{Approval, ApprovalKind, action};
+use crate::tui::prelude::*;
+
+impl Row for Approval {
+    type Id = ApprovalId;
+
+    const HEIGHT: usize = 2;
+
+    fn id(&self) -> ApprovalId {
+        self.id.clone()
+    }
+
+    fn haystack(&self) -> String {
+        let by = self.decided_by.as_deref().unwrap_or_default();
+        format!("{} {} {} {} {by} {}", self.summary, title(self), self.status, self.kind, self.id)
+    }
+}
+
+/// Returns the session that asks, or else the server.
+pub fn asker(approval: &Approval) -> &str {
+    approval.session_name.as_deref().unwrap_or(&approval.agent)
+}
+
+pub fn title(approval: &Approval) -> String {
+    let parts = [Some(&approval.action), approval.session_name.as_ref(), Some(&approval.agent)];
+    parts.into_iter().flatten().map(String::as_str).collect::<Vec<_>>().join(" · ")
+}
+
+/// Returns what a person would paste elsewhere: the command, or else the whole input.
+pub fn copyable(approval: &Approval) -> String {
+    approval.input["command"].as_str().map_or_else(|| format!("{:#}", approval.input), str::to_owned)
+}
+
+pub fn lay_out(doc: &mut Doc, approval: &Approval) {
+    input(doc, approval, &approval.input);
+    doc.gap();
+    if !approval.flags.is_empty() {
+        doc.labelled("Flags", |doc| {
+            for flag in &approval.flags {
+                doc.hanging(doc.ink.span(Role::Danger, "⚑ "), |doc| doc.text(Role::Danger, &flag.message));
+            }
+        });
+    }
+    if approval.redacted {
+        doc.field("Masked", Role::Warning, "Secrets are masked here. The original is what runs.");
+    }
+    doc.field("Says", Role::Quote, approval.reason.as_deref().unwrap_or_default());
+}
+
+/// Lays out `input`, which is the approval's own or its unmasked original.
+pub fn input(doc: &mut Doc, approval: &Approval, input: &Value) {
+    let Some(fields) = input.as_object().filter(|fields| !fields.is_empty()) else {
+        doc.text(Role::Strong, &approval.action);
+        return doc.json(input);
+    };
+    let path = input["path"].as_str().unwrap_or_default();
+    let lead = match approval.action.as_str() {
+        _ if approval.kind == ApprovalKind::Proposal => ["text", "content"].into_iter().find(|key| input[key].is_string()),
+        action::SHELL => Some("command"),
+        action::FILE_WRITE => Some("diff"),
+        _ => None,
+    };
+    let lead = lead.and_then(|key| Some((key, input[key].as_str()?)));
+    match lead {
+        Some(("command", command)) => doc.code("bash", command),
+        Some(("diff", diff)) => doc.patch(path, diff),
+        // As source, since rendered Markdown leaves some of its text out.
+        Some((_, text)) => doc.code("md", text),
+        None => doc.text(Role::Strong, &approval.action),
+    }
+    doc.gap();
+    for (key, value) in fields.iter().filter(|(key, _)| lead.is_none_or(|(lead, _)| lead != *key)) {
+        match value {
+            Value::String(text) if text.contains('\n') => {
+                doc.line(doc.ink.line(Role::Muted, key));
+                doc.barred(doc.ink.span(Role::Border, "│ "), |doc| doc.code(path, text));
+            }
+            Value::String(text) => doc.labelled(key, |doc| doc.code("", text)),
+            _ => doc.labelled(key, |doc| doc.json(value)),
+        }
+    }
+}

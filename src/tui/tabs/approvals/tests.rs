@@ -1,0 +1,1 @@
+use crate::tui::harness::Harness;

@@ -1,0 +1,259 @@
+//! The Runtimes pane: the agents that are installed, and starting sessions with them.
+
+mod start;
+#[cfg(test)]
+mod tests;
+
+pub use self::start::Start;
+use crate::model::runtime::{Runtime, Tier};
+use crate::supervisor::ProjectFile;
+use crate::tui::prelude::*;
+
+#[derive(Default)]
+pub struct Runtimes {
+    browser: Browser<Runtime>,
+    /// The project's files that do not count yet.
+    untrusted: Vec<ProjectFile>,
+    /// Discovery runs programs, so it is not repeated for every change to the store.
+    discovered: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Action {
+    Start,
+    Enable,
+    Disable,
+    Discover,
+    Trust,
+}
+
+impl Row for Runtime {
+    type Id = String;
+
+    const HEIGHT: usize = 2;
+
+    fn id(&self) -> String {
+        self.id.clone()
+    }
+
+    fn haystack(&self) -> String {
+        format!("{} {} {}", self.id, self.display_name, self.approval_tier)
+    }
+}
+
+fn manner(tier: Tier) -> &'static str {
+    match tier {
+        Tier::PerAction => "asks before it acts",
+        Tier::Review => "only its diff is gated",
+    }
+}
+
+impl Runtimes {
+    fn discover(&mut self, cx: &mut Cx<Self>) {
+        self.discovered = true;
+        cx.load(
+            "runtimes",
+            |supervisor| supervisor.runtimes(),
+            |pane, runtimes, _| pane.browser.list.set(runtimes),
+        );
+        cx.load(
+            "untrusted",
+            |supervisor| supervisor.untrusted(),
+            |pane, files, _| pane.untrusted = files.unwrap_or_default(),
+        );
+    }
+
+    fn switch(id: String, enabled: bool, cx: &mut Cx<Self>) {
+        let (doing, done) =
+            if enabled { ("Enabling", "Enabled") } else { ("Disabling", "Disabled") };
+        let notice = format!("{done} {id}");
+        cx.run(
+            format!("{doing} {id}"),
+            move |supervisor| supervisor.set_enabled(&id, enabled),
+            |pane, _, cx| {
+                cx.notice(notice);
+                pane.discover(cx);
+            },
+        );
+    }
+
+    fn trust(files: Vec<ProjectFile>, cx: &mut Cx<Self>) {
+        let shown = files.clone();
+        let confirm = Confirm::with_body("Trust this configuration?", "trust", move |doc| {
+            doc.text(
+                Role::Text,
+                "It came with the repository, and can run commands or allow actions.",
+            );
+            for file in &shown {
+                doc.heading(&file.path);
+                doc.code(&file.path, &file.text.replace("\r\n", "\n"));
+            }
+        });
+        cx.confirm(confirm.wide().strict(), |_, cx| {
+            cx.run(
+                "Trusting",
+                move |supervisor| supervisor.trust(&files),
+                |pane, (), cx| {
+                    cx.notice("Trusted, until it changes");
+                    pane.discover(cx);
+                },
+            );
+        });
+    }
+
+    fn describe(doc: &mut Doc, runtime: &Runtime, untrusted: &[ProjectFile]) {
+        let ink = doc.ink;
+        if !untrusted.is_empty() {
+            doc.hanging(ink.span(Role::Warning, "! "), |doc| {
+                let paths: Vec<_> = untrusted.iter().map(|file| file.path.as_str()).collect();
+                doc.text(
+                    Role::Warning,
+                    format!("Not in force until you trust it: {}", paths.join(", ")),
+                );
+                doc.text(
+                    Role::Muted,
+                    format!("Press {} to read and trust it.", ink.key::<Self>("trust")),
+                );
+            });
+            doc.gap();
+        }
+        let (role, state) =
+            if runtime.enabled { (Role::Success, "enabled") } else { (Role::Muted, "disabled") };
+        doc.field("State", role, state);
+        doc.field(
+            "Approval",
+            Role::Text,
+            format!("{}: {}", runtime.approval_tier, manner(runtime.approval_tier)),
+        );
+        let unknown = if runtime.enabled { "unknown" } else { "not run until enabled" };
+        doc.field("Version", Role::Text, runtime.version.as_deref().unwrap_or(unknown));
+        doc.field("Program", Role::Text, runtime.program.to_string_lossy());
+        doc.field("Source", Role::Text, &runtime.source);
+        doc.field("Surfaces", Role::Text, runtime.surfaces.join(", "));
+        doc.gap();
+        if runtime.mock {
+            doc.text(Role::Muted, "A mock: it follows a script and calls no model.");
+        }
+        let next = match runtime.enabled {
+            true => format!(
+                "Press {} to give it a goal. It works in a worktree of its own.",
+                ink.key::<Self>("start")
+            ),
+            false => format!("Press {} to enable it for this project.", ink.key::<Self>("enable")),
+        };
+        if !ink.read_only {
+            doc.text(Role::Muted, next);
+        }
+    }
+}
+
+impl View for Runtimes {
+    type Action = Action;
+
+    const NAME: &'static str = "runtimes";
+    const TITLE: &'static str = "Runtimes";
+    const BINDINGS: &'static [Binding<Action>] = &[
+        Binding::new("start", "enter", Action::Start, "Start a session with this runtime")
+            .footer("start")
+            .changes(),
+        Binding::new("enable", "e space", Action::Enable, "Enable this runtime")
+            .footer("enable")
+            .changes(),
+        Binding::new("disable", "e space", Action::Disable, "Disable this runtime")
+            .footer("disable")
+            .changes(),
+        Binding::new("trust", "T", Action::Trust, "Read and trust the project's configuration")
+            .footer("trust")
+            .changes(),
+        Binding::new("discover", "r", Action::Discover, "Look for runtimes again"),
+    ];
+
+    fn offer(&self, action: Action) -> Offer {
+        let enabled = self.browser.list.selected().map(|runtime| runtime.enabled);
+        match action {
+            Action::Start => Offer::when(enabled == Some(true), "Enable a runtime first"),
+            Action::Enable => Offer::shown_if(enabled == Some(false)),
+            Action::Disable => Offer::shown_if(enabled == Some(true)),
+            Action::Trust => Offer::when(!self.untrusted.is_empty(), "Nothing waits to be trusted"),
+            Action::Discover => Offer::Yes,
+        }
+    }
+
+    fn act(&mut self, action: Action, cx: &mut Cx<Self>) {
+        match (action, self.browser.list.selected().map(Row::id)) {
+            (Action::Discover, _) => self.discover(cx),
+            (Action::Trust, _) => Self::trust(self.untrusted.clone(), cx),
+            (Action::Start, Some(id)) => cx.open(Start::with(self.browser.list.items(), &id)),
+            (Action::Enable, Some(id)) => Self::switch(id, true, cx),
+            (Action::Disable, Some(id)) => Self::switch(id, false, cx),
+            (_, None) => {}
+        }
+    }
+
+    fn input(&mut self, input: &Input, _: &mut Cx<Self>) -> bool {
+        self.browser.input(input)
+    }
+
+    fn navigate(&mut self, nav: Nav, _: &mut Cx<Self>) -> bool {
+        self.browser.navigate(nav)
+    }
+
+    fn is_typing(&self) -> bool {
+        self.browser.list.is_typing()
+    }
+
+    fn appeared(&mut self) {
+        self.discovered = false;
+    }
+
+    fn refresh(&mut self, cx: &mut Cx<Self>) {
+        if !self.discovered {
+            self.discover(cx);
+        }
+    }
+
+    fn render(&mut self, area: Rect, buf: &mut Buffer, ink: &Ink) {
+        let [left, right] = split(area);
+        let Browser { list, detail } = &mut self.browser;
+        list.render(
+            left,
+            buf,
+            ink,
+            Self::TITLE,
+            "No runtime was found\n`anvil doctor` says where it looked",
+            |runtime, width| {
+                let (mark, name) = match runtime.enabled {
+                    true => (ink.span(Role::Success, "● "), Role::Strong),
+                    false => (ink.span(Role::Faint, "○ "), Role::Muted),
+                };
+                let note = if !runtime.enabled {
+                    "disabled"
+                } else if runtime.mock {
+                    "mock"
+                } else {
+                    ""
+                };
+                vec![
+                    spread(
+                        vec![mark, ink.span(name, &runtime.id)],
+                        ink.span(Role::Faint, note),
+                        width,
+                    ),
+                    ink.line(Role::Muted, format!("  {}", manner(runtime.approval_tier))),
+                ]
+            },
+        );
+        let inner = panel(
+            right,
+            buf,
+            ink,
+            list.selected().map_or("", |runtime| &runtime.display_name),
+            Focus::Elsewhere,
+        );
+        if let Some(runtime) = list.selected() {
+            detail.render(inner, buf, ink, &runtime.id, |doc| {
+                Self::describe(doc, runtime, &self.untrusted)
+            });
+        }
+    }
+}

@@ -1,0 +1,275 @@
+//! The dialog that starts sessions. It stays open until they have started, so a refusal loses
+//! nothing that was typed.
+
+use super::manner;
+use crate::model::containment::Level;
+use crate::model::runtime::Runtime;
+use crate::model::session::{Session, StartRequest};
+use crate::model::text::count;
+use crate::model::Result;
+use crate::supervisor::Supervisor;
+use crate::tui::prelude::*;
+
+const WIDTH: u16 = 78;
+const MOST_ATTEMPTS: u32 = 9;
+const LEVELS: [Option<Level>; 4] = [None, Some(Level::Worktree), Some(Level::Bubblewrap), Some(Level::Docker)];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Part {
+    Goal,
+    Runtime(usize),
+    Attempts,
+    Level,
+    Base,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Progress {
+    Editing,
+    /// Enter came before the runtimes did.
+    Awaiting,
+    Starting,
+}
+
+pub struct Start {
+    goal: Field,
+    /// The enabled runtimes, and whether each is chosen.
+    runtimes: Option<Vec<(Runtime, bool)>>,
+    attempts: u32,
+    level: usize,
+    base: Field,
+    part: Part,
+    progress: Progress,
+}
+
+#[derive(Clone, Copy)]
+pub enum Action {
+    Start,
+    Step(isize),
+    Change(isize),
+    Editor,
+}
+
+impl Default for Start {
+    fn default() -> Self {
+        Self {
+            goal: Field::multiline().placeholder("What should the agent do?"),
+            runtimes: None,
+            attempts: 1,
+            level: 0,
+            base: Field::default().placeholder("the current branch"),
+            part: Part::Goal,
+            progress: Progress::Editing,
+        }
+    }
+}
+
+/// Returns the runtimes, and the agent of the newest session.
+fn choices(supervisor: &Supervisor) -> Result<(Vec<Runtime>, String)> {
+    let newest = supervisor.sessions()?.into_iter().max_by_key(|session| session.created_at);
+    Ok((supervisor.runtimes()?, newest.map(|session| session.agent).unwrap_or_default()))
+}
+
+impl Start {
+    pub fn with(runtimes: &[Runtime], preferred: &str) -> Self {
+        let mut dialog = Self::default();
+        dialog.offer_runtimes(runtimes, preferred);
+        dialog
+    }
+
+    fn offer_runtimes(&mut self, runtimes: &[Runtime], preferred: &str) {
+        let enabled = || runtimes.iter().filter(|runtime| runtime.enabled);
+        let first = enabled().min_by_key(|runtime| (runtime.id != preferred, runtime.mock));
+        self.runtimes = Some(enabled().map(|runtime| (runtime.clone(), Some(runtime) == first)).collect());
+    }
+
+    fn parts(&self) -> Vec<Part> {
+        let runtimes = (0..self.runtimes.as_ref().map_or(0, Vec::len)).map(Part::Runtime);
+        [Part::Goal].into_iter().chain(runtimes).chain([Part::Attempts, Part::Level, Part::Base]).collect()
+    }
+
+    pub fn request(&self) -> StartRequest {
+        let chosen = self.runtimes.iter().flatten().filter(|(_, chosen)| *chosen);
+        StartRequest {
+            runtimes: chosen.map(|(runtime, _)| runtime.id.clone()).collect(),
+            goal: self.goal.text().trim().to_owned(),
+            attempts: self.attempts,
+            base: Some(self.base.text().trim().to_owned()).filter(|base| !base.is_empty()),
+            level: LEVELS[self.level],
+            ..StartRequest::default()
+        }
+    }
+
+    fn sessions(&self) -> usize {
+        self.request().runtimes.len() * self.attempts as usize
+    }
+
+    fn start(&mut self, cx: &mut Cx<Self>) {
+        let request = self.request();
+        self.progress = Progress::Editing;
+        if request.goal.is_empty() {
+            self.part = Part::Goal;
+            cx.warn("Write a goal first");
+        } else if self.runtimes.is_none() {
+            self.progress = Progress::Awaiting;
+        } else if request.runtimes.is_empty() {
+            cx.warn("Choose at least one runtime");
+        } else {
+            self.progress = Progress::Starting;
+            let label = format!("Starting {}", count(self.sessions(), "session"));
+            cx.try_run(label, move |supervisor| supervisor.start(&request), Self::started);
+        }
+    }
+
+    fn started(&mut self, sessions: Result<Vec<Session>>, cx: &mut Cx<Self>) {
+        self.progress = Progress::Editing;
+        let sessions = match sessions {
+            Ok(sessions) => sessions,
+            Err(problem) => return cx.fail(problem),
+        };
+        cx.close();
+        let names: Vec<_> = sessions.iter().map(|session| session.name.as_str()).collect();
+        cx.notice(format!("Started {}", names.join(", ")));
+        if let Some(first) = sessions.first() {
+            cx.goto(Place::Session(first.id.clone()));
+        }
+    }
+
+    fn change(&mut self, by: isize) {
+        match self.part {
+            Part::Runtime(index) => self.runtimes.iter_mut().for_each(|runtimes| runtimes[index].1 ^= true),
+            Part::Attempts => self.attempts = self.attempts.saturating_add_signed(by as i32).clamp(1, MOST_ATTEMPTS),
+            Part::Level => self.level = (self.level + LEVELS.len()).saturating_add_signed(by) % LEVELS.len(),
+            Part::Goal | Part::Base => {}
+        }
+    }
+
+    fn row(&self, part: Part, ink: &Ink) -> Line<'static> {
+        let stepper = |value: &str, note: &str| {
+            let arrow = |arrow| ink.span(Role::Faint, arrow);
+            vec![arrow("‹ "), ink.span(Role::Strong, value), arrow(" ›  "), ink.span(Role::Muted, note)]
+        };
+        let (label, value) = match part {
+            Part::Goal => ("Goal", Vec::new()),
+            Part::Base => ("Base", Vec::new()),
+            Part::Runtime(index) => {
+                let (runtime, chosen) = &self.runtimes.as_deref().unwrap_or_default()[index];
+                let (mark, name) = if *chosen { ("[✓] ", Role::Strong) } else { ("[ ] ", Role::Text) };
+                let note = format!(" {}{}", if runtime.mock { "a mock; " } else { "" }, manner(runtime.approval_tier));
+                let value = vec![ink.span(Role::Accent, mark), column(ink.span(name, &runtime.id), 16), ink.span(Role::Muted, note)];
+                (if index == 0 { "Runtimes" } else { "" }, value)
+            }
+            Part::Attempts => {
+                let note = format!("for each runtime: {} in all", count(self.sessions(), "session"));
+                ("Attempts", stepper(&self.attempts.to_string(), &note))
+            }
+            Part::Level => ("Containment", match LEVELS[self.level] {
+                None => stepper("default", "as the runtime is configured"),
+                Some(level @ Level::Worktree) => stepper(level.as_str(), "guards against mistakes only"),
+                Some(level) => stepper(level.as_str(), "sees only its worktree and allowed hosts"),
+            }),
+        };
+        let here = part == self.part;
+        let lead = [ink.span(Role::Accent, if here { "▌" } else { " " }), column(ink.span(if here { Role::Key } else { Role::Muted }, label), LABEL.into())];
+        lead.into_iter().chain(value).collect()
+    }
+}
+
+const LABEL: u16 = 13;
+const GOAL_ROWS: usize = 4;
+
+impl View for Start {
+    type Action = Action;
+
+    const NAME: &'static str = "start";
+    const TITLE: &'static str = "Starting a session";
+    const LAYER: Layer = Layer::Dialog;
+    const BINDINGS: &'static [Binding<Action>] = &[
+        Binding::new("start", "enter", Action::Start, "Start").footer("start").changes(),
+        Binding::new("next", "tab down j", Action::Step(1), "Go to the next setting").footer("next"),
+        Binding::new("previous", "shift-tab up k", Action::Step(-1), "Go to the previous setting"),
+        Binding::new("more", "space right l +", Action::Change(1), "Choose a runtime, or take the next value").footer("change"),
+        Binding::new("less", "left h -", Action::Change(-1), "Take the previous value"),
+        Binding::new("editor", "ctrl-o", Action::Editor, "Write the goal in your editor").footer("editor"),
+    ];
+
+    fn offer(&self, action: Action) -> Offer {
+        match action {
+            _ if self.progress == Progress::Starting => Offer::Hidden,
+            Action::Change(_) => Offer::shown_if(!matches!(self.part, Part::Goal | Part::Base)),
+            Action::Start | Action::Step(_) | Action::Editor => Offer::Yes,
+        }
+    }
+
+    fn act(&mut self, action: Action, cx: &mut Cx<Self>) {
+        match action {
+            Action::Start => self.start(cx),
+            Action::Step(by) => {
+                let parts = self.parts();
+                let at = parts.iter().position(|part| *part == self.part).unwrap_or(0);
+                self.part = parts[(at + parts.len()).saturating_add_signed(by) % parts.len()];
+            }
+            Action::Change(by) => self.change(by),
+            Action::Editor => cx.edit_text(self.goal.text(), |dialog, goal, _| dialog.goal.set_text(&goal)),
+        }
+    }
+
+    fn input(&mut self, input: &Input, _: &mut Cx<Self>) -> bool {
+        match self.part {
+            _ if self.progress == Progress::Starting => false,
+            Part::Goal => self.goal.input(input),
+            Part::Base => self.base.input(input),
+            Part::Runtime(_) | Part::Attempts | Part::Level => false,
+        }
+    }
+
+    fn hints(&self) -> Vec<(Nav, &'static str)> {
+        vec![(Nav::Back, "cancel")]
+    }
+
+    fn refresh(&mut self, cx: &mut Cx<Self>) {
+        if self.runtimes.is_some() {
+            return;
+        }
+        cx.load("choices", choices, |dialog, choices, cx| {
+            let (runtimes, last) = choices.unwrap_or_else(|problem| {
+                cx.fail(problem);
+                Default::default()
+            });
+            dialog.offer_runtimes(&runtimes, &last);
+            if dialog.progress == Progress::Awaiting {
+                dialog.start(cx);
+            }
+        });
+    }
+
+    fn render(&mut self, area: Rect, buf: &mut Buffer, ink: &Ink) {
+        let mut rows = Vec::new();
+        let mut focused = 0;
+        for part in self.parts() {
+            if part == Part::Attempts {
+                let indent = Span::raw(" ".repeat(usize::from(LABEL) + 1));
+                match self.runtimes.as_deref() {
+                    None => rows.push(vec![indent, ink.spinner(), ink.span(Role::Muted, " Looking for runtimes…")].into()),
+                    Some([]) => rows.push(vec![indent, ink.span(Role::Warning, "Enable a runtime in the Agents tab first")].into()),
+                    Some(_) => {}
+                }
+                rows.push(Line::default());
+            }
+            focused = if part == self.part { rows.len() } else { focused };
+            rows.push(self.row(part, ink));
+            rows.resize(rows.len().max(GOAL_ROWS + 1), Line::default());
+        }
+        let inner = dialog(area, buf, ink, "New session", Role::BorderFocused, (WIDTH, rows.len()));
+        let (height, total) = (usize::from(inner.height), rows.len());
+        let top = (focused + 1).saturating_sub(height);
+        draw(rows.into_iter().skip(top), Rect { x: inner.x - 1, width: inner.width + 1, ..inner }, buf);
+        scrollbar(inner, buf, ink, top, total);
+        for (field, part, row, rows) in [(&mut self.goal, Part::Goal, 0, GOAL_ROWS), (&mut self.base, Part::Base, total - 1, 1)] {
+            if let Some(row) = row.checked_sub(top) {
+                let place = Rect::new(inner.x + LABEL, inner.y + row as u16, inner.width, rows as u16);
+                field.render(place.intersection(inner), buf, ink, if part == self.part { Focus::Here } else { Focus::Elsewhere });
+            }
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! Times, tokens and cost, written to be read at a glance.
+
+use crate::model::session::Usage;
+
+pub fn duration(milliseconds: u64) -> String {
+    match milliseconds / 1000 {
+        0..10 => format!("{:.1}s", milliseconds as f64 / 1000.0),
+        seconds @ 10..60 => format!("{seconds}s"),
+        seconds @ 60..3600 => format!("{}m {}s", seconds / 60, seconds % 60),
+        seconds => format!("{}h {}m", seconds / 3600, seconds % 3600 / 60),
+    }
+}
+
+fn tokens(count: u64) -> String {
+    match count {
+        0..1000 => count.to_string(),
+        1000..999_950 => format!("{:.1}k", count as f64 / 1e3),
+        _ => format!("{:.1}M", count as f64 / 1e6),
+    }
+}
+
+/// Returns only what the agent reported.
+pub fn usage(usage: &Usage) -> Option<String> {
+    let parts = [
+        usage.input_tokens.map(|count| format!("{} in", tokens(count))),
+        usage.output_tokens.map(|count| format!("{} out", tokens(count))),
+        usage.cost_usd.map(|usd| if usd < 0.01 { format!("${usd:.4}") } else { format!("${usd:.2}") }),
+    ];
+    parts.into_iter().flatten().reduce(|all, part| format!("{all} · {part}"))
+}

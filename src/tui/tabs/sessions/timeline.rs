@@ -1,0 +1,327 @@
+//! Scrolls, follows and searches a session's events, laying out only those in view.
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+use super::Sessions;
+use super::entry::{self, Shape};
+use super::figures::usage;
+use super::window::{Fetch, Window};
+use crate::model::event::{Event, Observation, ObservationKind, Page};
+use crate::model::session::{Session, SessionStatus};
+use crate::model::{Problem, Result, SessionId};
+use crate::tui::look::rows::{contains, emphasise};
+use crate::tui::prelude::*;
+
+/// The next page is fetched when the view comes within this many events of the window's edge.
+const MARGIN: usize = 40;
+
+/// An index into the window, and a row of that event.
+type Spot = (usize, usize);
+
+#[derive(Default)]
+pub struct Timeline {
+    session: Option<SessionId>,
+    window: Window,
+    /// Changes when the window starts afresh, so that answers for the old one are dropped.
+    generation: u64,
+    restart: Option<Fetch>,
+    fetching: bool,
+    loaded: bool,
+    /// Whether the store has changed since the newest events were read.
+    grown: bool,
+    failure: Option<Problem>,
+    /// The event and row at the top of the view. Without one, the view follows the end.
+    anchor: Option<(u64, usize)>,
+    /// Rows to scroll at the next frame, which knows how tall events are.
+    scroll: isize,
+    raw: bool,
+    unfolded: bool,
+    /// Events that were clicked, and so differ from `unfolded`.
+    flipped: HashSet<u64>,
+    query: Query,
+    search: Option<Nav>,
+    hit: Option<u64>,
+    /// Whether the view has yet to move to the hit's matching row.
+    seeking: bool,
+    rows: HashMap<u64, Rc<[Line<'static>]>>,
+    laid_out_for: (u16, u64),
+    /// The event of each row in view.
+    in_view: Vec<u64>,
+    area: Rect,
+}
+
+impl Timeline {
+    pub fn show(&mut self, session: Option<SessionId>) {
+        if session != self.session {
+            let Self { generation, raw, unfolded, .. } = *self;
+            *self = Self { session, generation, raw, unfolded, ..Self::default() };
+            self.start_afresh(Fetch::End);
+        }
+    }
+
+    fn start_afresh(&mut self, fetch: Fetch) {
+        self.generation += 1;
+        (self.restart, self.fetching, self.scroll) = (Some(fetch), false, 0);
+    }
+
+    pub fn may_have_grown(&mut self) {
+        self.grown = true;
+        self.failure = None;
+    }
+
+    pub fn follow(&mut self) {
+        (self.anchor, self.scroll) = (None, 0);
+        if self.window.has_newer || self.restart.is_some() {
+            self.start_afresh(Fetch::End);
+        }
+    }
+
+    pub fn jump(&mut self, event: u64) {
+        (self.hit, self.seeking) = (Some(event), true);
+        self.start_afresh(Fetch::From(event.saturating_sub(MARGIN as u64)));
+    }
+
+    pub fn toggle_follow(&mut self) {
+        match self.anchor {
+            Some(_) => self.follow(),
+            // The next frame replaces this row with the one that is at the top.
+            None => self.anchor = self.in_view.first().map(|id| (*id, usize::MAX)),
+        }
+    }
+
+    pub fn toggle_folds(&mut self) {
+        self.unfolded ^= true;
+        self.flipped.clear();
+        self.rows.clear();
+    }
+
+    pub fn toggle_raw(&mut self) {
+        self.raw ^= true;
+        self.rows.clear();
+        self.anchor = self.anchor.map(|(id, _)| (id, 0));
+        self.start_afresh(self.anchor.map_or(Fetch::End, |(id, _)| Fetch::From(id)));
+    }
+
+    pub fn is_typing(&self) -> bool {
+        self.query.is_typing()
+    }
+
+    pub fn is_searching(&self) -> bool {
+        self.query.is_active()
+    }
+
+    pub fn last_message(&self) -> Option<String> {
+        let mut said = self.window.events.iter().rev().filter_map(Event::payload::<Observation>);
+        said.find(|said| said.kind == ObservationKind::Message).map(|said| said.text)
+    }
+
+    #[cfg(test)]
+    pub fn held(&self) -> usize {
+        self.window.events.len().max(self.rows.len())
+    }
+
+    pub fn navigate(&mut self, nav: Nav) -> bool {
+        match (nav, nav.rows(self.area.height.into())) {
+            (Nav::Bottom, _) => self.follow(),
+            (Nav::Top, _) => {
+                self.anchor = Some((0, 0));
+                self.start_afresh(Fetch::From(0));
+            }
+            (_, Some(rows)) => self.scroll += rows,
+            (Nav::Next | Nav::Previous, _) if self.query.is_active() => self.search = Some(nav),
+            _ if self.query.navigate(nav) => self.hit = None,
+            _ => return false,
+        }
+        true
+    }
+
+    pub fn input(&mut self, input: &Input) -> bool {
+        match input {
+            Input::Wheel(at, rows) if self.area.contains(*at) => self.scroll += rows,
+            Input::Click(at) if self.area.contains(*at) => {
+                let Some(&id) = self.in_view.get(usize::from(at.y - self.area.y)) else { return false };
+                if !self.flipped.remove(&id) {
+                    self.flipped.insert(id);
+                }
+                self.rows.remove(&id);
+            }
+            _ if self.query.input(input) => {
+                self.search = (self.query.is_active() && !self.query.is_typing()).then_some(Nav::Next);
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    fn wanted(&self) -> Option<Fetch> {
+        let index = |id: Option<&u64>| id.map_or(0, |id| self.window.index(*id));
+        let near_start = index(self.in_view.first()) < MARGIN;
+        let near_end = self.anchor.is_none() || index(self.in_view.last()) + MARGIN >= self.window.events.len();
+        match self.restart {
+            Some(fetch) => Some(fetch),
+            // Reading through a flood would only fall behind it.
+            None if self.anchor.is_none() && self.window.has_newer => Some(Fetch::End),
+            None if near_end && (self.grown || self.window.has_newer) => Some(Fetch::Newer),
+            None => (near_start && self.window.has_older).then_some(Fetch::Older),
+        }
+    }
+
+    /// Starts the search and the one fetch that the view needs next.
+    pub fn fetch(&mut self, cx: &mut Cx<Sessions>) {
+        let Some(session) = self.session.clone() else { return };
+        if let Some(direction) = self.search.take() {
+            self.find(session.clone(), direction, cx);
+        }
+        let Some(fetch) = self.wanted().filter(|_| !self.fetching && self.failure.is_none()) else { return };
+        let (page, generation) = (self.window.page(fetch), self.generation);
+        self.fetching = true;
+        self.grown &= !matches!(fetch, Fetch::End | Fetch::Newer);
+        cx.load("timeline", move |supervisor| supervisor.events(&session, page), move |tab, events, _| {
+            if tab.timeline.generation == generation {
+                tab.timeline.accept(fetch, events);
+            }
+        });
+    }
+
+    fn accept(&mut self, fetch: Fetch, events: Result<Vec<Event>>) {
+        self.fetching = false;
+        let Ok(events) = events.map_err(|problem| self.failure = Some(problem)) else { return };
+        self.window.accept(fetch, events, |event| self.raw || Some(event.id) == self.hit || entry::is_told(event));
+        (self.restart, self.loaded) = (None, true);
+        if fetch != Fetch::Newer {
+            self.rows.clear();
+        }
+    }
+
+    fn find(&mut self, session: SessionId, direction: Nav, cx: &mut Cx<Sessions>) {
+        let needle = self.query.text();
+        let id = self.hit.or(self.in_view.first().map(|top| top.saturating_sub(1))).unwrap_or(0);
+        let (onwards, around) = match direction {
+            Nav::Previous => (Page::Before { id, limit: 1 }, Page::Before { id: u64::MAX, limit: 1 }),
+            _ => (Page::After { id, limit: 1 }, Page::After { id: 0, limit: 1 }),
+        };
+        let asked = (Some(session.clone()), needle.clone());
+        let work = move |supervisor: &crate::supervisor::Supervisor| match supervisor.find_event(&session, &needle, onwards)? {
+            None => supervisor.find_event(&session, &needle, around),
+            found => Ok(found),
+        };
+        cx.load("find", work, move |tab, found, cx| match found {
+            _ if (tab.timeline.session.clone(), tab.timeline.query.text()) != asked => {}
+            Ok(Some(event)) => tab.timeline.jump(event),
+            Ok(None) => cx.warn(format!("`{}` is not in this session", asked.1)),
+            Err(problem) => cx.fail(problem),
+        });
+    }
+
+    fn rows(&mut self, index: usize, ink: &Ink) -> Rc<[Line<'static>]> {
+        let id = self.window.events[index].id;
+        let lay_out = |shape| {
+            let mut doc = Doc::new(ink, self.area.width.into());
+            entry::lay_out(&mut doc, &self.window.events, index, shape);
+            doc.rows
+        };
+        let build = || match (self.raw, self.hit == Some(id)) {
+            (true, _) => lay_out(Shape::Raw),
+            (false, true) => {
+                // The match may be in a part of the event that the timeline does not tell.
+                let (rows, query) = (lay_out(Shape::Whole), self.query.text());
+                let told = rows.iter().any(|row| query.is_empty() || contains(row, &query));
+                if told { rows } else { lay_out(Shape::Raw) }
+            }
+            (false, false) if self.unfolded != self.flipped.contains(&id) => lay_out(Shape::Whole),
+            (false, false) => lay_out(Shape::Folded),
+        };
+        let rows = self.rows.get(&id).cloned().unwrap_or_else(|| build().into());
+        self.rows.insert(id, Rc::clone(&rows));
+        rows
+    }
+
+    /// Returns the spot that lies `by` rows on, or the window's edge.
+    fn walk(&mut self, (mut index, row): Spot, by: isize, ink: &Ink) -> Spot {
+        let mut row = row.cast_signed() + by;
+        while row < 0 && index > 0 {
+            index -= 1;
+            row += self.rows(index, ink).len().cast_signed();
+        }
+        let mut row = row.max(0).cast_unsigned();
+        while index < self.window.events.len() && row >= self.rows(index, ink).len() {
+            row -= self.rows(index, ink).len();
+            index += 1;
+        }
+        (index, row)
+    }
+
+    /// Applies the scrolling that waits, and returns the top of the view.
+    fn place(&mut self, ink: &Ink) -> Spot {
+        let (count, height) = (self.window.events.len(), usize::from(self.area.height).cast_signed());
+        let end = self.walk((count, 0), -height, ink);
+        if let Some(hit) = self.hit.filter(|_| self.seeking && self.restart.is_none()) {
+            let (index, query) = (self.window.index(hit).min(count - 1), self.query.text());
+            let row = self.rows(index, ink).iter().position(|row| contains(row, &query)).unwrap_or(0);
+            (self.anchor, self.scroll, self.seeking) = (Some((hit, row)), -height / 3, false);
+        }
+        let top = match self.anchor {
+            None | Some((_, usize::MAX)) => end,
+            Some((id, row)) => (self.window.index(id), row),
+        };
+        let scroll = std::mem::take(&mut self.scroll);
+        let top = self.walk(top, scroll, ink).min(end);
+        let follows = top == end && (self.anchor.is_none() || (scroll > 0 && !self.window.has_newer));
+        if self.restart.is_none() {
+            self.anchor = self.window.events.get(top.0).filter(|_| !follows).map(|event| (event.id, top.1));
+        }
+        top
+    }
+
+    pub fn render(&mut self, area: Rect, buf: &mut Buffer, ink: &Ink) {
+        self.area = self.query.render(area, buf, ink);
+        self.in_view.clear();
+        let layout = (area.width, ink.epoch());
+        if std::mem::replace(&mut self.laid_out_for, layout) != layout || self.rows.len() > 8 * MARGIN {
+            self.rows.clear();
+        }
+        if let Some(problem) = &self.failure {
+            let mut doc = Doc::new(ink, area.width.into());
+            doc.problem(problem);
+            return draw(doc.rows, self.area, buf);
+        }
+        match (self.window.events.is_empty(), self.loaded) {
+            (true, true) => return placeholder(self.area, buf, ink, "Nothing has happened yet"),
+            (true, false) => return loading(self.area, buf, ink),
+            (false, _) => {}
+        }
+        let (first, mut skip) = self.place(ink);
+        let (height, query) = (usize::from(self.area.height), self.query.text());
+        let mut lines = Vec::new();
+        for index in first..self.window.events.len() {
+            let (room, id) = (height - lines.len(), self.window.events[index].id);
+            if room == 0 {
+                break;
+            }
+            let rows = self.rows(index, ink);
+            let rows = rows.iter().skip(std::mem::take(&mut skip)).take(room);
+            lines.extend(rows.map(|row| emphasise(row, &query, ink.style(Role::Match))));
+            self.in_view.resize(lines.len(), id);
+        }
+        draw(lines, self.area, buf);
+        for (_, row) in self.in_view.iter().zip(self.area.rows()).filter(|(id, _)| Some(**id) == self.hit) {
+            draw([ink.line(Role::Warning, "▌")], Rect { x: row.x.saturating_sub(1), width: 1, ..row }, buf);
+        }
+    }
+
+    /// Returns what to write on the frame: where the view is, the status and the usage.
+    pub fn note(&self, session: &Session, ink: &Ink) -> Line<'static> {
+        let (mark, role) = status::of_session(session.status);
+        let mark = if session.status == SessionStatus::Running { ink.spinner() } else { ink.span(role, mark) };
+        let at = self.in_view.last().filter(|_| self.anchor.is_some());
+        let parts = [
+            self.raw.then(|| "raw".to_owned()),
+            at.map(|at| format!("paused at {at} of {}", session.last_event_id.max(*at))),
+            (session.queued_messages > 0).then(|| format!("{} queued", session.queued_messages)),
+            usage(&session.usage),
+        ];
+        let parts = parts.into_iter().flatten().map(|part| ink.span(Role::Muted, format!(" · {part}")));
+        [mark, ink.span(role, format!(" {}", session.status))].into_iter().chain(parts).collect()
+    }
+}

@@ -1,0 +1,1 @@
+//! Reviewing and integrating in the cockpit.
