@@ -7,6 +7,7 @@ mod adapter;
 pub mod claude;
 mod codex;
 mod discover;
+mod hooks;
 mod json_paths;
 mod launch;
 mod line_json;
@@ -20,6 +21,7 @@ mod vocabulary;
 
 pub use adapter::{Adapter, Answer, Invocation, Outcome, Step, TurnInput};
 pub use discover::{Resolved, resolve, surfaces};
+pub use hooks::hook_files;
 pub use launch::prepare;
 
 /// The built-in rows, which a user's files override key by key.

@@ -2,12 +2,102 @@
 
 use std::process::ExitCode;
 
-use super::console::Console;
-use crate::model::Result;
+use serde_json::json;
+
+use super::console::{Console, note};
+use super::table::table;
+use crate::model::approval::{ActionRequest, Rule, Ruling, action};
+use crate::model::{Problem, Result, SessionId};
+use crate::supervisor::Supervisor;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Say whether a request would be allowed, asked about or denied, and run nothing
+    Check(Check),
+    /// List the rules, with the built-in ones
+    List {
+        /// Include this session's own rules
+        #[arg(long)]
+        session: Option<String>,
+    },
+}
 
-pub fn run(command: Command, _console: &Console) -> Result<ExitCode> {
-    match command {}
+#[derive(clap::Args)]
+pub struct Check {
+    /// A shell line in quotes, or the words of one command
+    #[arg(value_name = "SHELL LINE", required_unless_present_any = ["action", "host"], conflicts_with_all = ["action", "path", "host"])]
+    line: Vec<String>,
+    /// Check another action, such as file.write
+    #[arg(long)]
+    action: Option<String>,
+    /// The file that the action names
+    #[arg(long, requires = "action")]
+    path: Option<String>,
+    /// The host that the action reaches
+    #[arg(long)]
+    host: Option<String>,
+    /// Judge it in this session's worktree, with its own rules too
+    #[arg(long)]
+    session: Option<String>,
+}
+
+pub fn run(command: Command, console: &Console) -> Result<ExitCode> {
+    let supervisor = Supervisor::open(&console.project)?;
+    if supervisor.untrusted()?.iter().any(|file| file.path.ends_with("policy.toml")) {
+        note(
+            "warning: .anvil/policy.toml is not trusted, so it allows nothing. Read it, then run `anvil trust`.",
+        );
+    }
+    let find = |name: &Option<String>| -> Result<Option<SessionId>> {
+        name.as_ref().map(|name| Ok(supervisor.find_session(name)?.id)).transpose()
+    };
+    match command {
+        Command::Check(check) => {
+            let ruling = supervisor.ruling(find(&check.session)?.as_ref(), &check.request()?)?;
+            console.answer(&ruling, || explain(&ruling))
+        }
+        Command::List { session } => {
+            let rules = supervisor.rules(find(&session)?.as_ref())?;
+            let rows = rules.iter().map(|rule| {
+                [rule.to_string(), rule.source.clone(), rule.reason.clone().unwrap_or_default()]
+            });
+            console
+                .answer(json!({ "rules": rules }), || table(["rule", "from", "reason"], rows, ""))
+        }
+    }
+}
+
+impl Check {
+    fn request(&self) -> Result<ActionRequest> {
+        let (action, input) = match &self.line[..] {
+            [] => (
+                self.action.as_deref().unwrap_or(action::NETWORK),
+                json!({ "path": self.path, "host": self.host }),
+            ),
+            [line] => (action::SHELL, json!({ "command": line })),
+            words => {
+                let line = shlex::try_join(words.iter().map(String::as_str));
+                (
+                    action::SHELL,
+                    json!({ "command": line.map_err(|error| Problem::usage(error.to_string()))? }),
+                )
+            }
+        };
+        Ok(ActionRequest { action: action.to_owned(), input, reason: None })
+    }
+}
+
+fn explain(ruling: &Ruling) -> String {
+    let rows = ruling.parts.iter().map(|part| {
+        let rule = part.rule.as_ref().map_or_else(|| "no rule matches".to_owned(), Rule::name);
+        [part.subject.clone(), part.effect.to_string(), rule]
+    });
+    let flags: String =
+        ruling.flags.iter().map(|flag| format!("\nFlag: {}", flag.message)).collect();
+    format!(
+        "{}: {}{flags}\n\n{}",
+        ruling.effect,
+        ruling.reason,
+        table(["part", "effect", "rule"], rows, "")
+    )
 }

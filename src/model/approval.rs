@@ -127,6 +127,14 @@ pub struct Approval {
     pub rule: Option<String>,
 }
 
+/// An approval as the command line and HTTP give it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct AuditedApproval {
+    #[serde(flatten)]
+    pub approval: Approval,
+    pub audit: Vec<AuditEntry>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Approve,

@@ -1,6 +1,6 @@
 //! Which runtimes there are, and which may run.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 use super::command::capture;
 use super::{Config, ProjectFile, Supervisor};
 use crate::bridge::{self, Resolved};
-use crate::model::runtime::{Runtime, RuntimeRow};
+use crate::model::runtime::{Runtime, RuntimeRow, Tier};
 use crate::model::{Context, Problem, Result};
 use crate::process::{Job, own_program};
 
@@ -39,12 +39,7 @@ impl Supervisor {
         Ok(tasks.cannot("start a runtime for tasks")?.block_on(join_all(described)))
     }
 
-    async fn version(
-        &self,
-        config: &Config,
-        row: &RuntimeRow,
-        program: &std::path::Path,
-    ) -> Option<String> {
+    async fn version(&self, config: &Config, row: &RuntimeRow, program: &Path) -> Option<String> {
         if !row.enabled || row.discover.version_args.is_empty() {
             return None;
         }
@@ -91,20 +86,56 @@ impl Supervisor {
                 "Install it, or give its full path as launch.program in .anvil/runtimes.toml.",
             )
         })?;
+        if row.tier() == Tier::PerAction {
+            self.policy(None)?;
+        }
+        self.agent_hooks_trusted(row, self.root())?;
         Ok((row, resolved.program))
     }
 
-    /// Returns the repository's own settings for agents, which can hold hooks.
+    /// Returns the settings that the repository gives to enabled agents, which can hold hooks.
     pub(super) fn agent_settings_files(&self) -> Result<Vec<ProjectFile>> {
-        Ok(Vec::new())
+        // A broken file must not keep anyone from trusting the one that mends it.
+        let rows = self.config().unwrap_or_default().runtimes;
+        let paths = rows.iter().filter(|row| row.enabled).flat_map(|row| &row.hooks.paths);
+        let judge = |(path, text): (String, Option<String>)| {
+            let text = text?;
+            Some(self.accepts(&path, &text).map(|trusted| ProjectFile { path, text, trusted }))
+        };
+        bridge::hook_files(self.root(), paths).into_iter().filter_map(judge).collect()
     }
 
-    pub(super) fn agent_hooks_trusted(
-        &self,
-        _row: &RuntimeRow,
-        _worktree: &std::path::Path,
-    ) -> Result<bool> {
-        Ok(false)
+    /// Returns whether the agent may load the settings in `folder`. If it may not, and cannot be
+    /// told to ignore them, it must not start.
+    pub(super) fn agent_hooks_trusted(&self, row: &RuntimeRow, folder: &Path) -> Result<bool> {
+        for (path, text) in bridge::hook_files(folder, &row.hooks.paths) {
+            if text.as_ref().map_or(Ok(false), |text| self.accepts(&path, text))? {
+                continue;
+            }
+            if !row.hooks.off_args.is_empty() {
+                return Ok(false);
+            }
+            let hint = match text {
+                None => "It is too large to trust, or is not a plain file. Remove it.".to_owned(),
+                Some(_) if folder == self.root() => "Read it, then run `anvil trust`.".to_owned(),
+                Some(_) => format!(
+                    "Read it in {}. To accept it, copy it to your checkout and run `anvil trust`.",
+                    folder.display()
+                ),
+            };
+            let message =
+                format!("{path} is not trusted, and could make `{}` run commands unasked", row.id);
+            return Err(Problem::refused("HOOKS_UNTRUSTED", message).hint(hint));
+        }
+        Ok(true)
+    }
+
+    /// Returns whether this content was trusted, or is that of the user's own file in the checkout.
+    fn accepts(&self, path: &str, text: &str) -> Result<bool> {
+        let in_checkout =
+            || bridge::hook_files(self.root(), &[path.to_owned()]).remove(path).flatten();
+        Ok(self.project.trusts(path, text)
+            || (in_checkout().as_deref() == Some(text) && self.project.is_own(path)?))
     }
 }
 

@@ -116,6 +116,13 @@ pub struct Ruling {
     pub flags: Vec<Flag>,
 }
 
+impl Ruling {
+    /// Returns whether an `ask` or `deny` rule matched, as opposed to none.
+    pub fn is_restricted(&self) -> bool {
+        self.parts.iter().any(|part| part.rule.is_some() && part.effect != Effect::Allow)
+    }
+}
+
 /// The strictest rule for one command, path or host of a request.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct PartRuling {

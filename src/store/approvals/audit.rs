@@ -84,6 +84,12 @@ impl Tx<'_> {
         Ok(entries)
     }
 
+    pub fn audit_holds(&self, hash: &str) -> Result<bool> {
+        Ok(self
+            .row("SELECT 1 FROM audit WHERE hash = lower(?)", [hash.trim()], |_| Ok(()))?
+            .is_some())
+    }
+
     pub fn verify_audit(&self) -> Result<AuditHead> {
         let broken = |sequence: u64| {
             Problem::failed(

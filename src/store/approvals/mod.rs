@@ -9,7 +9,7 @@ pub use audit::NewAuditEntry;
 use super::Tx;
 use super::columns::{Json, Word};
 use super::events::bounded;
-use crate::model::approval::{Approval, ApprovalFilter, ApprovalKind, ApprovalStatus};
+use crate::model::approval::{Approval, ApprovalFilter, ApprovalKind, ApprovalStatus, Rule};
 use crate::model::{ApprovalId, Problem, Result, SessionId, Timestamp};
 use crate::redact::{Redacted, RedactedJson};
 
@@ -162,6 +162,16 @@ impl Tx<'_> {
     pub fn pending_actions(&self, session: &SessionId) -> Result<Vec<ApprovalId>> {
         let sql = "SELECT id FROM approvals WHERE session_id = ? AND status = 'pending' AND kind != 'proposal'";
         self.rows(sql, [session], |row| row.get(0))
+    }
+
+    pub fn add_session_rule(&self, session: &SessionId, rule: &RedactedJson) -> Result<()> {
+        self.execute("INSERT OR IGNORE INTO session_rules VALUES (?, ?)", params![session, rule])
+            .map(drop)
+    }
+
+    pub fn session_rules(&self, session: &SessionId) -> Result<Vec<Rule>> {
+        let sql = "SELECT rule FROM session_rules WHERE session_id = ? ORDER BY rowid";
+        self.rows(sql, [session], |row| Ok(row.get::<_, Json<_>>(0)?.0))
     }
 
     pub fn overdue_approvals(&self, now: Timestamp) -> Result<Vec<ApprovalId>> {

@@ -26,6 +26,13 @@ CREATE INDEX approvals_by_status ON approvals (status);
 CREATE INDEX approvals_of_session ON approvals (session_id, status);
 CREATE INDEX approvals_by_expiry ON approvals (expires_at) WHERE status = 'pending';
 
+-- What "always, for this session" kept.
+CREATE TABLE session_rules (
+    session_id TEXT NOT NULL REFERENCES sessions (id),
+    rule TEXT NOT NULL,
+    UNIQUE (session_id, rule)
+) STRICT;
+
 -- Each hash covers its row and the hash before it.
 CREATE TABLE audit (
     sequence INTEGER PRIMARY KEY AUTOINCREMENT,

@@ -2,13 +2,18 @@
 //!
 //! Each change to an approval writes its audit entry and its event in the same transaction.
 
+mod gate;
+mod rules;
+mod webhook;
+
 use serde_json::{Value, json};
 
+pub use self::gate::GATE_TOOL;
 use super::Supervisor;
 use crate::config::digest;
 use crate::model::approval::{
     ActionRequest, Approval, ApprovalFilter, ApprovalKind, ApprovalStatus, AuditEntry, AuditFilter,
-    AuditHead, Decision, Flag, Verdict, summary,
+    AuditHead, AuditedApproval, Decision, Effect, Verdict, summary,
 };
 use crate::model::event::{ApprovalRequested, ApprovalSettled};
 use crate::model::session::Session;
@@ -41,11 +46,12 @@ impl Ask {
 }
 
 impl Supervisor {
-    /// Queues a request. It comes back already settled if its turn is ending.
+    /// Queues a request. It comes back already settled if a rule decides it, or its turn is ending.
     pub fn ask(&self, ask: &Ask) -> Result<Approval> {
         let (redactor, request) = (self.redactor(), &ask.request);
         let (original, input) = (request.input.to_string(), redactor.value(request.input.clone()));
         let lifetime = self.config()?.limits.approval;
+        let ruling = self.ruling_on(ask)?;
         let now = Timestamp::now();
         let new = NewApproval {
             id: ApprovalId::random(),
@@ -57,7 +63,7 @@ impl Supervisor {
             input: redactor.json(&input),
             digest: digest(&original),
             redacted: input != request.input,
-            flags: redactor.json(&Vec::<Flag>::new()),
+            flags: redactor.json(&ruling.as_ref().map_or(&[][..], |ruling| &ruling.flags)),
             reason: request.reason.as_deref().map(|reason| redactor.text(reason)),
             metadata: redactor.json(&ask.metadata),
             requested_at: now,
@@ -66,25 +72,37 @@ impl Supervisor {
         if new.redacted && ask.kind != ApprovalKind::Proposal {
             self.store.keep_original(new.id.as_str(), &original)?;
         }
-        self.store.write(|tx| {
+        // For a defined agent, rules only tighten.
+        let ruled = ruling
+            .filter(|ruling| ruling.effect != Effect::Allow || ask.kind == ApprovalKind::Action)
+            .and_then(|ruling| self.by_rule(&ruling));
+        let approval = self.store.write(|tx| {
             let approval = tx.insert_approval(&new)?;
             self.audit_change(tx, &approval)?;
-            let Some(session) = &approval.session_id else { return Ok(approval) };
-            let (approval_id, action, summary) =
-                (approval.id.clone(), approval.action.clone(), approval.summary.clone());
-            tx.append(session, &[self.event(&ApprovalRequested { approval_id, action, summary })])?;
-            let state = tx.session_state(session)?;
-            if ask.kind != ApprovalKind::Proposal
-                && (state.stop_reason.is_some() || !state.status.is_live())
-            {
-                self.settle(
-                    tx,
-                    &approval.id,
-                    &self.by_anvil(ApprovalStatus::Cancelled, "The turn is ending"),
+            if let Some(session) = &approval.session_id {
+                let Approval { id: approval_id, action, summary, .. } = approval.clone();
+                tx.append(
+                    session,
+                    &[self.event(&ApprovalRequested { approval_id, action, summary })],
                 )?;
+                let state = tx.session_state(session)?;
+                if ask.kind != ApprovalKind::Proposal
+                    && (state.stop_reason.is_some() || !state.status.is_live())
+                {
+                    self.settle(
+                        tx,
+                        &new.id,
+                        &self.by_anvil(ApprovalStatus::Cancelled, "The turn is ending"),
+                    )?;
+                }
             }
-            tx.approval(&approval.id)
-        })
+            ruled.map(|settlement| self.settle(tx, &new.id, &settlement)).transpose()?;
+            tx.approval(&new.id)
+        })?;
+        if approval.status == ApprovalStatus::Pending {
+            self.start_webhook(&approval)?;
+        }
+        Ok(approval)
     }
 
     /// Returns the approval once it is no longer pending.
@@ -103,26 +121,42 @@ impl Supervisor {
 
     /// Records a person's decision, unless another decision or the expiry came first.
     pub fn decide(&self, id: &ApprovalId, decision: &Decision) -> Result<Approval> {
-        self.refuse_inside_session("decide an approval")?;
-        let actor = self.redactor().text(&self.actor(decision.by.as_deref()));
-        let reason = decision.reason.as_deref().map(|reason| self.redactor().text(reason));
-        let status = match decision.verdict {
-            Verdict::Approve => ApprovalStatus::Approved,
-            Verdict::Reject => ApprovalStatus::Rejected,
+        self.decide_each(std::slice::from_ref(id), decision).remove(0)
+    }
+
+    /// Records one decision on several requests in one change. Each stands or fails by itself.
+    pub fn decide_each(&self, ids: &[ApprovalId], decision: &Decision) -> Vec<Result<Approval>> {
+        let settled = self.refuse_inside_session("decide an approval").and_then(|()| {
+            let settlement = self.by_person(decision);
+            self.store.write(|tx| {
+                self.expire(tx)?;
+                ids.iter()
+                    .map(|id| Ok((self.settle(tx, id, &settlement)?, tx.approval(id))))
+                    .collect::<Result<Vec<_>>>()
+            })
+        });
+        let conclude = |(decided, approval): (bool, Result<Approval>)| {
+            let approval = approval?;
+            approval.session_id.iter().try_for_each(|session| self.resume_parked(session))?;
+            if decided { Ok(approval) } else { Err(already_decided(&approval)) }
         };
-        let (decided, approval) = self.store.write(|tx| {
-            self.expire(tx)?;
-            let settlement =
-                Settlement { status, at: Timestamp::now(), actor: Some(actor), reason, rule: None };
-            Ok((self.settle(tx, id, &settlement)?, tx.approval(id)?))
-        })?;
-        approval.session_id.iter().try_for_each(|session| self.resume_parked(session))?;
-        if !decided {
-            let by = approval.decided_by.map(|actor| format!(" by {actor}")).unwrap_or_default();
-            return Err(Problem::conflict("APPROVAL_ALREADY_DECIDED", format!("{id} was already {}{by}", approval.status))
-                .hint("The first decision stands. `anvil approvals list --status pending` shows what still waits."));
+        match settled {
+            Ok(settled) => settled.into_iter().map(conclude).collect(),
+            Err(problem) => vec![Err(problem); ids.len()],
         }
-        Ok(approval)
+    }
+
+    fn by_person(&self, decision: &Decision) -> Settlement {
+        Settlement {
+            status: match decision.verdict {
+                Verdict::Approve => ApprovalStatus::Approved,
+                Verdict::Reject => ApprovalStatus::Rejected,
+            },
+            at: Timestamp::now(),
+            actor: Some(self.redactor().text(&self.actor(decision.by.as_deref()))),
+            reason: decision.reason.as_deref().map(|reason| self.redactor().text(reason)),
+            rule: None,
+        }
     }
 
     /// Cancels a request that its asker no longer waits for.
@@ -169,8 +203,25 @@ impl Supervisor {
         self.store.read(|tx| tx.audit_entries(filter))
     }
 
+    /// Returns each approval with its own entries of the audit.
+    pub fn audited(&self, approvals: Vec<Approval>) -> Result<Vec<AuditedApproval>> {
+        self.store.read(|tx| {
+            let with_audit = |approval: Approval| {
+                let filter =
+                    AuditFilter { approval: Some(approval.id.clone()), ..AuditFilter::default() };
+                Ok(AuditedApproval { approval, audit: tx.audit_entries(&filter)? })
+            };
+            approvals.into_iter().map(with_audit).collect()
+        })
+    }
+
     pub fn verify_audit(&self) -> Result<AuditHead> {
         self.store.read(|tx| tx.verify_audit())
+    }
+
+    /// Returns whether some entry has this hash, which was then the chain's head.
+    pub fn audit_holds(&self, hash: &str) -> Result<bool> {
+        self.store.read(|tx| tx.audit_holds(hash))
     }
 
     /// Returns the name that the audit gives to the person at this process.
@@ -284,4 +335,10 @@ impl Supervisor {
             details: &self.redactor().json(&details),
         })
     }
+}
+
+fn already_decided(approval: &Approval) -> Problem {
+    let by = approval.decided_by.as_ref().map(|actor| format!(" by {actor}")).unwrap_or_default();
+    Problem::conflict("APPROVAL_ALREADY_DECIDED", format!("{} was already {}{by}", approval.id, approval.status))
+        .hint("The first decision stands. `anvil approvals list --status pending` shows what still waits.")
 }

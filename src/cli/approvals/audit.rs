@@ -1,0 +1,116 @@
+//! `anvil approvals audit`.
+
+use std::process::ExitCode;
+
+use serde_json::json;
+
+use crate::cli::console::Console;
+use crate::cli::table::table;
+use crate::model::approval::{AuditEntry, AuditFilter, summary};
+use crate::model::{Problem, Result, Timestamp};
+use crate::supervisor::Supervisor;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Check the whole hash chain, and print its head to keep elsewhere
+    #[arg(long, conflicts_with = "Filters")]
+    verify: bool,
+    /// Also check that a head from an earlier --verify is still in the chain
+    #[arg(long, value_name = "HASH", requires = "verify")]
+    head: Option<String>,
+    #[command(flatten)]
+    filters: Filters,
+}
+
+#[derive(clap::Args)]
+struct Filters {
+    /// Only this session's entries
+    #[arg(long)]
+    session: Option<String>,
+    /// Only this request's entries
+    #[arg(long, value_name = "ID")]
+    approval: Option<String>,
+    /// Only this person's decisions, or `rule`
+    #[arg(long, visible_alias = "actor", value_name = "NAME")]
+    by: Option<String>,
+    /// Only this action, such as shell
+    #[arg(long)]
+    action: Option<String>,
+    /// Only this type, such as approved or webhook.failed
+    #[arg(long = "type", value_name = "TYPE")]
+    kind: Option<String>,
+    /// Only entries since a time, a date in UTC or an age such as 2h
+    #[arg(long, value_name = "WHEN", value_parser = parse_since)]
+    since: Option<Timestamp>,
+    /// Only the newest entries
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+}
+
+pub fn run(args: Args, supervisor: &Supervisor, console: &Console) -> Result<ExitCode> {
+    if args.verify {
+        let chain = supervisor.verify_audit()?;
+        if let Some(head) = args.head.filter(|head| !head.is_empty())
+            && !supervisor.audit_holds(&head)?
+        {
+            return Err(Problem::failed(
+                "AUDIT_BROKEN",
+                format!("No entry of the audit has the hash {head}"),
+            )
+            .hint("Check that it is this project's head. If it is, the audit was rewritten."));
+        }
+        return console.answer(&chain, || match chain.entries {
+            0 => "The audit is empty.".to_owned(),
+            entries => format!("The audit is intact.\nEntries  {entries}\nHead     {}", chain.head),
+        });
+    }
+    let Filters { session, approval, by, action, kind, since, limit } = args.filters;
+    let events = supervisor.audit(&AuditFilter {
+        session: session
+            .map(|name| supervisor.find_session(&name))
+            .transpose()?
+            .map(|found| found.id),
+        approval: approval
+            .map(|id| supervisor.find_approval(&id))
+            .transpose()?
+            .map(|found| found.id),
+        actor: by,
+        action,
+        kind,
+        since,
+        limit,
+    })?;
+    let headings = ["time", "event", "approval", "actor", "request", "why"];
+    console.answer(json!({ "events": events }), || {
+        table(headings, events.iter().map(row), "There are no such entries.")
+    })
+}
+
+fn row(entry: &AuditEntry) -> [String; 6] {
+    let details = &entry.details;
+    let subject = details["action"]
+        .as_str()
+        .map_or_else(|| details.to_string(), |action| summary(action, &details["input"]));
+    [
+        entry.at.to_string(),
+        entry.kind.trim_start_matches("approval.").to_owned(),
+        entry.approval_id.as_ref().map(|id| id.short().to_owned()).unwrap_or_default(),
+        entry.actor.clone().unwrap_or_default(),
+        if entry.kind == "rule.added" {
+            format!("for this {}", details["scope"].as_str().unwrap_or_default())
+        } else {
+            subject
+        },
+        entry.rule.clone().or_else(|| entry.reason.clone()).unwrap_or_default(),
+    ]
+}
+
+fn parse_since(text: &str) -> Result<Timestamp, &'static str> {
+    let ago = |_| {
+        let age = text.parse::<jiff::SignedDuration>()?.abs();
+        jiff::Timestamp::now().checked_sub(age).map(|time| Timestamp(time.as_millisecond()))
+    };
+    text.parse().or_else(|_| format!("{text}T00:00Z").parse()).or_else(ago).map_err(
+        |_| "give a date like 2026-03-01, a time like 2026-03-01T09:00Z, or an age like 2h",
+    )
+}

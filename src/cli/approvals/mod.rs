@@ -1,0 +1,191 @@
+//! `anvil approvals`.
+
+mod audit;
+mod describe;
+
+use std::process::ExitCode;
+
+use serde_json::json;
+
+pub use self::describe::describe;
+use super::console::{Console, note};
+use super::table::table;
+use crate::model::approval::{Approval, ApprovalFilter, ApprovalStatus, Decision, Scope, Verdict};
+use crate::model::text::{age, visible_line};
+use crate::model::{Problem, Result, Timestamp};
+use crate::supervisor::Supervisor;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List requests: the pending ones oldest first, then the rest newest first
+    List {
+        /// pending, approved, rejected, expired or cancelled
+        #[arg(long)]
+        status: Option<String>,
+        /// Only this session's
+        #[arg(long)]
+        session: Option<String>,
+        /// At most this many
+        #[arg(long, value_name = "N")]
+        limit: Option<usize>,
+    },
+    /// Show a request whole
+    Show {
+        id: String,
+        /// Show the secrets in a pending request too
+        #[arg(long)]
+        reveal: bool,
+    },
+    /// Let requests run, once each
+    Approve {
+        #[command(flatten)]
+        decide: Decide,
+        /// Also keep a rule for requests like it: session or project
+        #[arg(long, value_name = "SCOPE")]
+        always: Option<Scope>,
+    },
+    /// Keep requests from running
+    Reject(Decide),
+    /// Read the record of every request and decision, or check that nobody changed it
+    Audit(audit::Args),
+    /// Posts a request to the webhook. Anvil runs this itself.
+    #[command(hide = true)]
+    Deliver { id: String },
+}
+
+#[derive(clap::Args)]
+pub struct Decide {
+    #[arg(required = true, value_name = "ID")]
+    ids: Vec<String>,
+    /// Your name for the audit [default: git's user.name]
+    #[arg(long, visible_alias = "actor", value_name = "NAME")]
+    by: Option<String>,
+    /// Why, for the audit and for the agent
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    reason: Option<String>,
+}
+
+pub fn run(command: Command, console: &Console) -> Result<ExitCode> {
+    let supervisor = console.supervisor()?;
+    match command {
+        Command::List { status, session, limit } => {
+            let filter = ApprovalFilter {
+                status: status.as_deref().map(parse_status).transpose()?,
+                session: session
+                    .map(|name| supervisor.find_session(&name))
+                    .transpose()?
+                    .map(|found| found.id),
+                limit,
+                ..ApprovalFilter::default()
+            };
+            list(supervisor.approvals(&filter)?, &supervisor, console)
+        }
+        Command::Show { id, reveal } => {
+            let mut approval = supervisor.find_approval(&id)?;
+            if reveal {
+                (approval.input, approval.redacted) = (supervisor.reveal(&approval.id)?, false);
+            }
+            let audited = supervisor.audited(vec![approval])?.remove(0);
+            console.answer(json!({ "approval": audited }), || {
+                let offer = supervisor.always_offer(&audited.approval.id).unwrap_or_default();
+                let rules = offer.iter().map(|rule| {
+                    format!("\n--always would keep: {}", visible_line(&rule.to_string()))
+                });
+                format!("{}\n{}", describe(&audited.approval), rules.collect::<String>())
+            })
+        }
+        Command::Approve { decide, always: Some(scope) } => {
+            approve_always(decide, scope, &supervisor, console)
+        }
+        Command::Approve { decide, always: None } => {
+            settle(decide, Verdict::Approve, &supervisor, console)
+        }
+        Command::Reject(decide) => settle(decide, Verdict::Reject, &supervisor, console),
+        Command::Audit(args) => audit::run(args, &supervisor, console),
+        Command::Deliver { id } => {
+            console.block_on(supervisor.deliver_webhook(supervisor.find_approval(&id)?))?;
+            Ok(ExitCode::SUCCESS)
+        }
+    }
+}
+
+fn parse_status(word: &str) -> Result<ApprovalStatus> {
+    word.parse().map_err(|cause| Problem::usage(format!("--status: {cause}")))
+}
+
+fn list(approvals: Vec<Approval>, supervisor: &Supervisor, console: &Console) -> Result<ExitCode> {
+    if console.json {
+        return console.answer(json!({ "approvals": supervisor.audited(approvals)? }), String::new);
+    }
+    let now = Timestamp::now();
+    let rows = approvals.into_iter().map(|approval| {
+        let flags: Vec<_> = approval.flags.iter().map(|flag| flag.code.as_str()).collect();
+        [
+            approval.id.short().to_owned(),
+            approval.status.to_string(),
+            age(now.since(approval.requested_at)),
+            approval.session_name.unwrap_or(approval.agent),
+            flags.join(","),
+            approval.summary,
+        ]
+    });
+    let headings = ["id", "status", "age", "session", "flags", "request"];
+    console.answer((), || table(headings, rows, "There are no such requests."))
+}
+
+fn settle(
+    decide: Decide,
+    verdict: Verdict,
+    supervisor: &Supervisor,
+    console: &Console,
+) -> Result<ExitCode> {
+    // A mistyped id stops the whole command, before anything is decided.
+    let ids = decide
+        .ids
+        .iter()
+        .map(|id| Ok(supervisor.find_approval(id)?.id))
+        .collect::<Result<Vec<_>>>()?;
+    let results =
+        supervisor.decide_each(&ids, &Decision { verdict, by: decide.by, reason: decide.reason });
+    let mut problems: Vec<_> = results.iter().filter_map(|result| result.clone().err()).collect();
+    let decided = supervisor.audited(results.into_iter().flatten().collect())?;
+    if decided.is_empty() {
+        return Err(problems.remove(0));
+    }
+    let mut body = json!({ "approval": decided[0], "approvals": decided });
+    if !problems.is_empty() {
+        body["errors"] = json!(problems);
+    }
+    console.conclude(u8::from(!problems.is_empty()), body, || {
+        problems.iter().for_each(|problem| note(&format!("error: {problem}")));
+        decided.iter().map(|audited| confirmation(&audited.approval)).collect()
+    })
+}
+
+fn approve_always(
+    decide: Decide,
+    scope: Scope,
+    supervisor: &Supervisor,
+    console: &Console,
+) -> Result<ExitCode> {
+    let [id] = &decide.ids[..] else {
+        return Err(Problem::usage("--always takes one request")
+            .hint("Its rule also decides the others that match."));
+    };
+    let id = supervisor.find_approval(id)?.id;
+    let rules = supervisor.always_offer(&id)?;
+    let decision = Decision { verdict: Verdict::Approve, by: decide.by, reason: decide.reason };
+    let approval = supervisor.approve_always(&id, &rules, scope, &decision)?;
+    let audited = supervisor.audited(vec![approval])?.remove(0);
+    console.answer(json!({ "approval": audited, "rules": rules, "scope": scope }), || {
+        let kept = rules
+            .iter()
+            .map(|rule| format!("Kept for this {scope}: {}\n", visible_line(&rule.to_string())));
+        confirmation(&audited.approval) + &kept.collect::<String>()
+    })
+}
+
+fn confirmation(approval: &Approval) -> String {
+    let verb = if approval.status == ApprovalStatus::Approved { "Approved" } else { "Rejected" };
+    format!("{verb} {}: {}\n", approval.id.short(), visible_line(&approval.summary))
+}
