@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::containment::{Confinement, Purpose};
+use super::containment::{Access, Confinement, Purpose};
 use super::{Config, Supervisor};
 use crate::model::session::Session;
 use crate::model::{Result, SessionId};
@@ -49,16 +49,24 @@ impl Supervisor {
         job: Job,
         stdin: Option<&[u8]>,
     ) -> Result<CommandOutput> {
+        self.run_command_with(config, session, job, stdin, &Access::default()).await
+    }
+
+    /// Like [`Self::run_command`], for a command that needs more or less than the session's agent.
+    pub(super) async fn run_command_with(
+        &self,
+        config: &Config,
+        session: &Session,
+        job: Job,
+        stdin: Option<&[u8]>,
+        access: &Access<'_>,
+    ) -> Result<CommandOutput> {
         let job = Job { wants_stdin: stdin.is_some(), ..job };
-        let (child, confinement) = self.spawn_for(config, session, job, Purpose::Command).await?;
-        let output = capture(
-            child,
-            stdin,
-            config.limits.command,
-            KEPT_BYTES,
-            self.stop_requested(&session.id),
-        )
-        .await;
+        let (child, confinement) =
+            self.spawn_for(config, session, job, Purpose::Command(access)).await?;
+        let timeout = access.timeout.unwrap_or(config.limits.command);
+        let output =
+            capture(child, stdin, timeout, KEPT_BYTES, self.stop_requested(&session.id)).await;
         confinement.release().await;
         output
     }
