@@ -1,1 +1,25 @@
-//! Isolated places to execute.
+//! Isolated places to execute: throwaway containers, and sandboxes kept behind a provider.
+//!
+//! Every container carries its sandbox's id as a label, and nothing is removed without that label.
+
+#[cfg(feature = "aws")]
+mod aws;
+mod capture;
+mod channel;
+pub mod docker;
+mod mount;
+mod provider;
+mod scratch;
+
+pub use channel::{Channel, Terminal};
+pub use mount::{Mount, real_folder};
+pub use provider::{Launch, Provider, provider_of};
+pub use scratch::{check_file_names, remove_scratch};
+
+/// Returns the innermost error, since clients wrap the telling one in several vague ones.
+fn root_cause<'a>(mut error: &'a dyn std::error::Error) -> &'a dyn std::error::Error {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error
+}

@@ -1,1 +1,128 @@
-//! The tables of sandboxes.
+//! The table of sandboxes, which also says when each may have left something to clear away.
+
+mod lock;
+mod runs;
+
+use std::path::PathBuf;
+
+use rusqlite::params;
+use rusqlite::types::{ToSql, ToSqlOutput};
+
+pub use lock::SandboxLock;
+pub use runs::NewRun;
+
+use super::Tx;
+use super::columns::Json;
+use crate::model::sandbox::{Sample, Sandbox, SandboxReport, SandboxRow};
+use crate::model::{Problem, Result, SandboxId, SessionId, Timestamp};
+use crate::redact::Redactor;
+
+/// How many readings of a sandbox are kept.
+const SAMPLES: usize = 120;
+
+/// A sandbox with its outside text masked. Its paths and engine stay whole, to find it again by.
+pub struct SandboxRecord(Sandbox);
+
+impl SandboxRecord {
+    pub fn new(redactor: &Redactor, sandbox: &Sandbox) -> Self {
+        let mask = |text: &str| redactor.text(text).into_string();
+        let (image, reason) = (mask(&sandbox.image), sandbox.reason.as_deref().map(mask));
+        Self(Sandbox { image, reason, ..sandbox.clone() })
+    }
+}
+
+impl ToSql for SandboxRecord {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        let json = serde_json::to_string(&self.0);
+        json.map(Into::into).map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))
+    }
+}
+
+fn record(row: &rusqlite::Row) -> rusqlite::Result<Sandbox> {
+    Ok(row.get::<_, Json<_>>(0)?.0)
+}
+
+impl Tx<'_> {
+    /// Records a sandbox that is an orphan as soon as `lock` is free.
+    pub fn insert_sandbox(&self, record: &SandboxRecord, lock: &SandboxLock) -> Result<()> {
+        let SandboxRecord(sandbox) = record;
+        self.execute(
+            "INSERT INTO sandboxes (id, session, live, record, holder, check_at) VALUES (?, ?, 1, ?, ?, 0)",
+            params![sandbox.id.as_str(), sandbox.session_id, record, lock.path().to_string_lossy()],
+        )
+        .map(drop)
+    }
+
+    /// Returns `false`, and changes nothing, if the sandbox has already ended.
+    pub fn update_sandbox(&self, record: &SandboxRecord) -> Result<bool> {
+        let SandboxRecord(sandbox) = record;
+        let sql = "UPDATE sandboxes SET record = ?, live = ? WHERE id = ? AND live";
+        Ok(self.execute(sql, params![record, sandbox.status.is_live(), sandbox.id.as_str()])? > 0)
+    }
+
+    /// Frees a sandbox of its holder, and says when to look at it next, if ever.
+    pub fn check_sandbox_at(&self, id: &SandboxId, at: Option<Timestamp>) -> Result<()> {
+        let sql = "UPDATE sandboxes SET holder = NULL, check_at = ? WHERE id = ?";
+        self.execute(sql, params![at, id.as_str()]).map(drop)
+    }
+
+    /// Returns the sandboxes that are due a look, each with its holder's lock file.
+    pub fn sandboxes_to_check(&self, now: Timestamp) -> Result<Vec<(Sandbox, Option<PathBuf>)>> {
+        self.rows("SELECT record, holder FROM sandboxes WHERE check_at <= ?", [now], |row| {
+            Ok((record(row)?, row.get::<_, Option<String>>(1)?.map(PathBuf::from)))
+        })
+    }
+
+    pub fn sandbox(&self, id: &SandboxId) -> Result<Sandbox> {
+        let found = self.row("SELECT record FROM sandboxes WHERE id = ?", [id.as_str()], record)?;
+        found.ok_or_else(|| unknown(id.as_str()))
+    }
+
+    pub fn find_sandbox(&self, reference: &str) -> Result<Sandbox> {
+        let id = self.id_by_prefix("sandboxes", SandboxId::PREFIX, reference)?;
+        self.sandbox(&id.ok_or_else(|| unknown(reference))?.into())
+    }
+
+    pub fn live_sandboxes_of(&self, session: &SessionId) -> Result<Vec<Sandbox>> {
+        let sql = "SELECT record FROM sandboxes WHERE session = ? AND live ORDER BY key";
+        self.rows(sql, [session], record)
+    }
+
+    /// Returns every live sandbox and then the `past` latest others, each group newest first.
+    pub fn sandboxes(&self, past: u32) -> Result<Vec<SandboxRow>> {
+        let mut live = self.rows("SELECT record FROM sandboxes WHERE live", [], record)?;
+        live.sort_by_key(|sandbox| std::cmp::Reverse(sandbox.started_at));
+        let sql = "SELECT record FROM sandboxes WHERE NOT live ORDER BY key DESC LIMIT ?";
+        let all = live.into_iter().chain(self.rows(sql, [past], record)?);
+        all.map(|sandbox| Ok(SandboxRow { last_run: self.last_run(&sandbox.id)?, sandbox }))
+            .collect()
+    }
+
+    pub fn sandbox_report(&self, id: &SandboxId) -> Result<SandboxReport> {
+        let sandbox = self.sandbox(id)?;
+        Ok(SandboxReport { sandbox, runs: self.latest_runs(id)?, samples: self.samples(id)? })
+    }
+
+    pub fn samples(&self, id: &SandboxId) -> Result<Vec<Sample>> {
+        let sql = "SELECT samples FROM sandboxes WHERE id = ?";
+        let samples = self.row(sql, [id.as_str()], |row| row.get::<_, Json<_>>(0))?;
+        Ok(samples.map(|Json(samples)| samples).unwrap_or_default())
+    }
+
+    pub fn add_samples(&self, id: &SandboxId, new: &[Sample]) -> Result<()> {
+        if new.is_empty() {
+            return Ok(());
+        }
+        let mut samples = self.samples(id)?;
+        samples.extend(new);
+        samples.sort_by_key(|sample| sample.at);
+        let kept = serde_json::json!(samples[samples.len().saturating_sub(SAMPLES)..]);
+        self.execute("UPDATE sandboxes SET samples = ? WHERE id = ?", params![kept, id.as_str()])
+            .map(drop)
+    }
+}
+
+fn unknown(reference: &str) -> Problem {
+    Problem::not_found("SANDBOX_NOT_FOUND", format!("There is no sandbox `{reference}`"))
+        .hint("`anvil sandbox list` shows them.")
+}

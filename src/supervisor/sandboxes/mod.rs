@@ -1,11 +1,102 @@
 //! Throwaway runs and session sandboxes.
+//!
+//! A sandbox is recorded before its container exists, so whoever comes next can remove an orphan.
+
+mod allowance;
+mod held;
+mod kept;
+mod orphans;
+mod recorder;
+mod throwaway;
+
+use std::path::Path;
+use std::time::Duration;
+
+pub use held::HeldSandbox;
+
+pub use crate::sandbox::{Channel, Terminal};
 
 use super::Supervisor;
-use crate::model::Result;
+use crate::model::sandbox::{
+    Check, ProviderId, Sandbox, SandboxChanged, SandboxKind, SandboxReport, SandboxRow,
+    SandboxStatus,
+};
+use crate::model::{Result, SandboxId, SessionId, Timestamp};
+use crate::sandbox::Mount;
+use crate::sandbox::docker::Engine;
+use crate::store::Tx;
+use crate::store::sandboxes::SandboxRecord;
+
+/// A reading this fresh needs no other.
+const FRESH: Duration = Duration::from_millis(900);
 
 impl Supervisor {
-    /// Removes containers whose owner died. It is called about once a second, on any thread.
-    pub(super) fn recover_sandboxes(&self) -> Result<()> {
+    /// Asks the engine whether runs can start.
+    pub async fn check_sandboxes(&self) -> Result<Check> {
+        let images = self.config()?.sandbox.images;
+        let engine = async { Engine::find()?.describe(&images.all()).await }.await;
+        Ok(Check { engine, images })
+    }
+
+    /// Returns every live sandbox and then the `past` latest others, each group newest first.
+    pub fn sandboxes(&self, past: u32) -> Result<Vec<SandboxRow>> {
+        if self.store.exists() { self.store.read(|tx| tx.sandboxes(past)) } else { Ok(Vec::new()) }
+    }
+
+    /// Takes an id, a unique prefix of one, or the name of a session that has a live sandbox.
+    pub fn find_sandbox(&self, reference: &str) -> Result<Sandbox> {
+        self.store.read(|tx| {
+            let session = tx.find_session(reference).ok().filter(|it| it.name == reference);
+            let owned = session.map(|session| tx.live_sandboxes_of(&session.id)).transpose()?;
+            owned.and_then(|mut owned| owned.pop()).map_or_else(|| tx.find_sandbox(reference), Ok)
+        })
+    }
+
+    pub fn sandbox_report(&self, id: &SandboxId) -> Result<SandboxReport> {
+        self.store.read(|tx| tx.sandbox_report(id))
+    }
+
+    /// Returns the session's kept sandbox, if it has a live one.
+    pub fn session_sandbox(&self, session: &SessionId) -> Result<Option<Sandbox>> {
+        let live = self.store.read(|tx| tx.live_sandboxes_of(session))?;
+        Ok(live.into_iter().rfind(|sandbox| sandbox.kind == SandboxKind::Kept))
+    }
+
+    /// Records what a running container uses now, unless the process that runs it just did.
+    pub async fn measure_sandbox(&self, id: &SandboxId) -> Result<()> {
+        let (sandbox, samples) = self.store.read(|tx| Ok((tx.sandbox(id)?, tx.samples(id)?)))?;
+        let fresh = samples.last().is_some_and(|last| Timestamp::now().since(last.at) < FRESH);
+        if fresh
+            || (sandbox.provider, sandbox.status) != (ProviderId::Docker, SandboxStatus::Active)
+        {
+            return Ok(());
+        }
+        match Engine::of(&sandbox)?.sample(&sandbox).await {
+            Some(sample) => self.store.write(|tx| tx.add_samples(id, &[sample])),
+            // It may have been stopped or removed behind Anvil's back.
+            None => self.inspect_sandbox(id).await.map(drop),
+        }
+    }
+
+    /// Plans a read-only mount of `folder` that shows no store.
+    pub(super) fn sandbox_mount(&self, folder: &Path) -> Result<Mount> {
+        // A store that came into being during the run would not be covered.
+        let _cannot_come_later_either = self.store.folder("");
+        Mount::new(folder, &[self.store.dir().to_owned()])
+    }
+
+    /// Saves a sandbox that has not ended before, and tells its session of a new status.
+    fn save_sandbox(&self, tx: &Tx, sandbox: &Sandbox) -> Result<()> {
+        let before = tx.sandbox(&sandbox.id)?.status;
+        if tx.update_sandbox(&SandboxRecord::new(self.redactor(), sandbox))?
+            && before != sandbox.status
+            && let Some(session) = &sandbox.session_id
+            && tx.session(session).is_ok()
+        {
+            let (sandbox_id, status) = (sandbox.id.clone(), sandbox.status);
+            let summary = format!("Sandbox {} is {status}", sandbox_id.short());
+            tx.append(session, &[self.event(&SandboxChanged { sandbox_id, status, summary })])?;
+        }
         Ok(())
     }
 }

@@ -1,0 +1,168 @@
+//! The commands for sandboxes that outlive a command, and for the record of all of them.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::run::{Feed, Line, Setting, answer, execute};
+use super::streams::{Output, attend};
+use crate::cli::console::{Console, note};
+use crate::cli::table::table;
+use crate::model::sandbox::{ProviderId, Sandbox, SandboxReport, SandboxRequest, SandboxRow};
+use crate::model::text::age;
+use crate::model::{Result, SandboxId, Timestamp};
+use crate::supervisor::Supervisor;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List live sandboxes, then past ones
+    List {
+        /// How many past ones
+        #[arg(long, value_name = "N", default_value_t = 100)]
+        limit: u32,
+    },
+    /// Start a sandbox that keeps its /workspace between commands
+    Start(Start),
+    /// Run a command in a sandbox, resuming it if need be
+    Exec {
+        id: String,
+        #[command(flatten)]
+        line: Line,
+        #[command(flatten)]
+        feed: Feed,
+    },
+    /// Show a sandbox as its provider sees it now, with its runs and their output
+    #[command(visible_alias = "show")]
+    Inspect { id: String },
+    /// Stop a sandbox's processes, and keep its files
+    Suspend { id: String },
+    /// Start a suspended sandbox again
+    Resume { id: String },
+    /// End a sandbox, and delete its files
+    Terminate { id: String },
+    /// Print the header that reaches an AWS sandbox's endpoint for 15 minutes
+    Token { id: String },
+}
+
+#[derive(clap::Args)]
+pub struct Start {
+    #[command(flatten)]
+    setting: Setting,
+    /// Work in this folder, which the sandbox can write [default: an empty one]
+    #[arg(long, value_name = "DIR")]
+    dir: Option<PathBuf>,
+    /// The session that owns it
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
+    /// Expire after this long [default: 8 hours]
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
+    lifetime: Option<u32>,
+    /// local-docker or aws-lambda-microvm
+    #[arg(long, default_value_t)]
+    provider: ProviderId,
+}
+
+impl From<Setting> for SandboxRequest {
+    fn from(Setting { image, mount, network, secure }: Setting) -> Self {
+        Self { owner: "cli".into(), image, mount, network, secure, ..Self::default() }
+    }
+}
+
+pub fn run(command: Command, console: &Console) -> Result<ExitCode> {
+    match command {
+        Command::List { limit } => {
+            let sandboxes = console.supervisor()?.sandboxes(limit)?;
+            console.answer(json!({ "sandboxes": sandboxes }), || list(&sandboxes))
+        }
+        Command::Start(args) => start(args, console),
+        Command::Exec { id, line, feed } => answer(console, || {
+            let (supervisor, id) = find(&id, console)?;
+            execute(line.request(), feed, console, async |request, channel| {
+                supervisor.exec_request(&id, request, channel).await
+            })
+        }),
+        Command::Inspect { id } => {
+            let (supervisor, id) = find(&id, console)?;
+            if let Err(problem) = console.block_on(supervisor.inspect_sandbox(&id)) {
+                note(&format!("warning: This is the last state that was recorded. {problem}"));
+            }
+            let report = supervisor.sandbox_report(&id)?;
+            console.answer(&report, || describe(&report))
+        }
+        Command::Suspend { id } => change(&id, console, Supervisor::suspend_sandbox),
+        Command::Resume { id } => change(&id, console, Supervisor::resume_sandbox),
+        Command::Terminate { id } => change(&id, console, Supervisor::terminate_sandbox),
+        Command::Token { id } => {
+            let (supervisor, id) = find(&id, console)?;
+            let parts = console.block_on(supervisor.sandbox_token(&id))?;
+            let headers =
+                || parts.iter().map(|(name, value)| format!("{name}: {value}\n")).collect();
+            console.answer(json!({ "sessionId": id, "tokenParts": parts }), headers)
+        }
+    }
+}
+
+pub fn find(reference: &str, console: &Console) -> Result<(Supervisor, SandboxId)> {
+    let supervisor = console.supervisor()?;
+    let id = supervisor.find_sandbox(reference)?.id;
+    Ok((supervisor, id))
+}
+
+fn start(args: Start, console: &Console) -> Result<ExitCode> {
+    let supervisor = console.supervisor()?;
+    let session = args.session.map(|reference| supervisor.find_session(&reference)).transpose()?;
+    let request = SandboxRequest {
+        provider: args.provider,
+        session: session.map(|session| session.id),
+        workspace: args.dir,
+        lifetime: args.lifetime.map(|seconds| Duration::from_secs(seconds.into())),
+        ..args.setting.into()
+    };
+    let sandbox = console
+        .block_on(attend(Output::Withheld, |channel| supervisor.start_sandbox(request, channel)))?;
+    console.answer(json!({ "sandbox": sandbox }), || sandbox.id.to_string())
+}
+
+fn change(
+    reference: &str,
+    console: &Console,
+    call: impl AsyncFnOnce(&Supervisor, &SandboxId) -> Result<Sandbox>,
+) -> Result<ExitCode> {
+    let (supervisor, id) = find(reference, console)?;
+    let sandbox = console.block_on(call(&supervisor, &id))?;
+    console.answer(json!({ "sandbox": sandbox }), || {
+        format!("Sandbox {} is {}", id.short(), sandbox.status)
+    })
+}
+
+fn list(sandboxes: &[SandboxRow]) -> String {
+    let rows = sandboxes.iter().map(|row| {
+        let SandboxRow { sandbox, last_run } = row;
+        let source =
+            last_run.as_ref().and_then(|run| run.source.lines().next()).unwrap_or_default();
+        [
+            sandbox.id.short().to_owned(),
+            sandbox.kind.to_string(),
+            row.state(),
+            sandbox.owner.clone(),
+            sandbox.image.clone(),
+            age(Timestamp::now().since(sandbox.started_at)),
+            source.chars().take(40).collect(),
+        ]
+    });
+    let empty = "No sandboxes yet. Try `anvil sandbox run python 'print(2**10)'`";
+    table(["id", "kind", "state", "owner", "image", "age", "last run"], rows, empty)
+}
+
+fn describe(report: &SandboxReport) -> String {
+    let sandbox = &report.sandbox;
+    let facts = sandbox.facts().into_iter().map(|(label, value)| format!("{label:10}{value}\n"));
+    let runs = report.runs.iter().map(|run| {
+        let ending = run.result.as_ref().map_or("not finished".into(), |result| result.outcome());
+        format!("\n$ {}\n{}\n[{ending}]\n", run.source.trim_end(), run.output.trim_end())
+            .replace("\n\n[", "\n[")
+    });
+    format!("{} is {}\n{}", sandbox.id, sandbox.status, facts.chain(runs).collect::<String>())
+}

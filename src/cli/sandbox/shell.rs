@@ -1,0 +1,73 @@
+//! `anvil sandbox shell`: this terminal, attached to a shell in a container.
+
+use std::io::{IsTerminal, Write};
+use std::process::ExitCode;
+
+use crossterm::terminal;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{mpsc, watch};
+
+use super::kept::find;
+use super::run::{Setting, exit_code};
+use super::streams::{Output, attend, read_input};
+use crate::cli::console::Console;
+use crate::model::{Context, Problem, Result};
+use crate::supervisor::sandboxes::{Channel, Terminal};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(conflicts_with_all = ["image", "mount", "network", "secure"])]
+    id: Option<String>,
+    #[command(flatten)]
+    setting: Setting,
+}
+
+pub fn run(args: Args, console: &Console) -> Result<ExitCode> {
+    if !(std::io::stdin().is_terminal() && std::io::stdout().is_terminal()) {
+        return Err(Problem::usage("A shell needs a terminal")
+            .hint("In a script, use `anvil sandbox exec` or `sh`."));
+    }
+    let code = match args.id {
+        Some(reference) => {
+            let (supervisor, id) = find(&reference, console)?;
+            console.block_on(attached(|terminal, channel| {
+                supervisor.shell_in_sandbox(&id, terminal, channel)
+            }))
+        }
+        None => {
+            let (supervisor, request) = (console.supervisor()?, args.setting.into());
+            console.block_on(attached(|terminal, channel| {
+                supervisor.shell_in_new_sandbox(request, terminal, channel)
+            }))
+        }
+    };
+    Ok(exit_code(code?, false))
+}
+
+async fn attached<F: Future<Output = Result<Option<i32>>>>(
+    shell: impl FnOnce(Terminal, Channel) -> F,
+) -> Result<Option<i32>> {
+    let (size, sizes) = watch::channel(terminal::size().cannot("measure the terminal")?);
+    let mut resized = signal(SignalKind::window_change()).cannot("listen for signals")?;
+    tokio::spawn(async move {
+        while resized.recv().await.is_some()
+            && terminal::size().is_ok_and(|now| size.send(now).is_ok())
+        {}
+    });
+    let (screen, mut frames) = mpsc::channel::<Vec<u8>>(16);
+    let painter = tokio::task::spawn_blocking(move || {
+        let mut stdout = std::io::stdout();
+        // Raw only from the first prompt on, so that Ctrl-C still stops a pull.
+        while let Some(frame) = frames.blocking_recv()
+            && terminal::enable_raw_mode()
+                .and_then(|()| stdout.write_all(&frame))
+                .and_then(|()| stdout.flush())
+                .is_ok()
+        {}
+        terminal::disable_raw_mode()
+    });
+    let terminal = Terminal { keys: read_input(), screen, size: sizes };
+    let code = attend(Output::Withheld, |channel| shell(terminal, channel)).await;
+    painter.await.unwrap_or(Ok(())).cannot("restore the terminal")?;
+    code
+}
