@@ -25,7 +25,6 @@ exit 1
 
 pub struct Advance<'a> {
     pub branch: &'a str,
-    /// Empty for a branch that must not exist yet.
     pub old: &'a str,
     pub new: &'a str,
     /// Where the branch is checked out.

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::{Git, Repository, records};
 use crate::model::{Problem, Result};
@@ -25,6 +25,51 @@ impl Repository {
         let git = self.git().args(["rev-parse", "--quiet", "--verify", "--end-of-options"]);
         let output = git.arg(revision).output()?;
         Ok(output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().into()))
+    }
+
+    pub fn parent_of(&self, commit: &str) -> Result<String> {
+        self.plumbing().args(["rev-parse", "--verify", &format!("{commit}^")]).text()
+    }
+
+    pub fn merge_base(&self, first: &str, second: &str) -> Option<String> {
+        self.plumbing().args(["merge-base", first, second]).text().ok()
+    }
+
+    pub fn is_branch_name(&self, name: &str) -> bool {
+        let check = self.plumbing().args(["check-ref-format", &format!("refs/heads/{name}")]);
+        !name.starts_with('-') && name != "HEAD" && check.run().is_ok()
+    }
+
+    /// Fails unless a branch `name` could be made.
+    pub fn require_new_branch(&self, name: &str) -> Result<()> {
+        if !self.is_branch_name(name) {
+            return Err(Problem::invalid(
+                "INVALID_BRANCH",
+                format!("`{name}` cannot be a branch's name"),
+            )
+            .hint("Leave out spaces, `..` and the characters ~ ^ : ? * [ and \\."));
+        }
+        let family = format!("refs/heads/{}", name.split('/').next().unwrap_or(name));
+        let branches = self.refs(&[&family])?;
+        let mut branches = branches.iter().filter_map(|it| it.strip_prefix("refs/heads/"));
+        match branches.find(|it| Path::new(it).starts_with(name) || Path::new(name).starts_with(it))
+        {
+            Some(taken) => Err(Problem::conflict(
+                "BRANCH_EXISTS",
+                format!("Cannot make the branch {name}, because {taken} exists"),
+            )
+            .hint(format!(
+                "Rename that one with `git branch -m {taken} NEW-NAME`, then try again."
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// Fails if the branch exists.
+    pub fn create_branch(&self, name: &str, commit: &str) -> Result<()> {
+        self.plumbing()
+            .args(["update-ref", "-m", "anvil", &format!("refs/heads/{name}"), commit, ""])
+            .run()
     }
 
     pub fn is_ancestor(&self, earlier: &str, later: &str) -> Result<bool> {

@@ -103,6 +103,57 @@ impl Review {
     pub fn size(&self) -> DiffSize {
         DiffSize::of(&self.files)
     }
+
+    pub fn trees(&self) -> Trees {
+        Trees { old: self.base.clone(), new: self.tree.clone() }
+    }
+
+    pub fn summary(&self) -> ReviewSummary {
+        ReviewSummary {
+            number: self.number,
+            turn: self.turn,
+            base: self.base.clone(),
+            tree: self.tree.clone(),
+            stale: self.stale,
+            size: self.size(),
+            flags: self.flags.len(),
+            tests: self.tests.status,
+            recorded_at: self.recorded_at,
+        }
+    }
+}
+
+/// As much of a review as a list shows.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ReviewSummary {
+    pub number: u32,
+    pub turn: u32,
+    pub base: String,
+    pub tree: String,
+    pub stale: bool,
+    #[serde(flatten)]
+    pub size: DiffSize,
+    pub flags: usize,
+    pub tests: TestStatus,
+    pub recorded_at: Timestamp,
+}
+
+impl ReviewSummary {
+    pub fn trees(&self) -> Trees {
+        Trees { old: self.base.clone(), new: self.tree.clone() }
+    }
+}
+
+/// One row of the list of worktrees.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct WorktreeRow {
+    #[serde(flatten)]
+    pub worktree: Worktree,
+    #[serde(skip)]
+    pub session: super::session::Session,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub review: Option<ReviewSummary>,
 }
 
 /// A run of the tests on one tree.
@@ -212,6 +263,15 @@ pub struct Attempt {
     pub usage: super::session::Usage,
 }
 
+/// Returns a size such as `640 KiB` or `1.5 GiB`.
+pub fn disk_size(bytes: u64) -> String {
+    match bytes {
+        ..0x10_0000 => format!("{} KiB", bytes.div_ceil(1024)),
+        0x10_0000..0x4000_0000 => format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20)),
+        _ => format!("{:.1} GiB", bytes as f64 / f64::from(1 << 30)),
+    }
+}
+
 payloads! {
     "runtime.harvest.recorded" => HarvestRecorded {
         review: u32,
@@ -222,6 +282,9 @@ payloads! {
         removed: u64,
         flags: usize,
         tests: TestStatus,
+        /// One line for the timeline.
+        #[serde(default)]
+        summary: String,
     }
 
     /// One for each file of a harvest.

@@ -64,7 +64,7 @@ pub fn reversal(
             "Its history was rewritten. Revert the commit that took its place with `git revert`.",
         ));
     }
-    let parent = repository.plumbing().args(["rev-parse", &format!("{landed}^")]).text()?;
+    let parent = repository.parent_of(landed)?;
     if tip == landed && !is_held_elsewhere(repository, branch, landed)? {
         return Ok((UndoMethod::Reset, parent));
     }

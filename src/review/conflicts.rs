@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::git::{GitPath, Merge, Renames, Repository};
+use crate::git::{GitPath, Repository};
 use crate::model::Result;
 use crate::model::review::Trees;
 
@@ -10,6 +10,9 @@ use crate::model::review::Trees;
 pub struct Work {
     pub target: String,
     pub trees: Trees,
+    /// Names a commit of the new tree whose parent is the base.
+    pub commit: String,
+    pub files: BTreeSet<GitPath>,
 }
 
 /// Positions in the list of work. Without a second one, the conflict is with the target.
@@ -20,14 +23,11 @@ pub struct Clash {
     pub paths: Vec<String>,
 }
 
-/// Work that is ready to be merged.
 struct Side<'a> {
     position: usize,
     work: &'a Work,
-    commit: String,
     /// The same work as a commit on the target's tip, unless it conflicts with it.
     on_tip: Option<String>,
-    files: BTreeSet<GitPath>,
     /// The files, and every folder above them.
     reach: BTreeSet<GitPath>,
 }
@@ -39,106 +39,94 @@ pub fn predict(
     focus: Option<usize>,
 ) -> Result<Vec<Clash>> {
     let mut by_target = BTreeMap::<_, Vec<_>>::new();
-    for (position, work) in works.iter().enumerate() {
-        by_target.entry(&work.target).or_default().push((position, work));
+    for (position, work) in works.iter().enumerate().filter(|(_, work)| !work.files.is_empty()) {
+        let reach = work.files.iter().flat_map(GitPath::ancestors).collect();
+        by_target.entry(&work.target).or_default().push(Side {
+            position,
+            work,
+            on_tip: None,
+            reach,
+        });
     }
+    let wanted = |side: &Side<'_>| focus.is_none_or(|focus| focus == side.position);
     let mut clashes = Vec::new();
-    for (target, works) in by_target {
+    for (target, mut sides) in by_target {
+        if focus.is_some() {
+            let Some(reach) = sides.iter().find(|side| wanted(side)).map(|side| side.reach.clone())
+            else {
+                continue;
+            };
+            sides.retain(|side| !side.reach.is_disjoint(&reach));
+        }
         if let Some(tip) = repository.tip(target)? {
-            clashes.extend(on_one_target(repository, &tip, &works, focus)?);
+            let with_target = bring_to_tip(repository, &tip, &mut sides)?.into_iter();
+            clashes
+                .extend(with_target.filter(|clash| focus.is_none_or(|focus| focus == clash.first)));
+            clashes.extend(among(repository, &sides, wanted)?);
         }
     }
     Ok(clashes)
 }
 
-fn on_one_target(
-    repository: &Repository,
-    tip: &str,
-    works: &[(usize, &Work)],
-    focus: Option<usize>,
-) -> Result<Vec<Clash>> {
-    let wanted = |position| focus.is_none_or(|focus| focus == position);
-    if !works.iter().any(|(position, _)| wanted(*position))
-        || matches!(works, [(_, only)] if only.trees.old == tip)
-    {
-        return Ok(Vec::new());
+/// Merges each side with the target's tip, and returns the conflicts of those that do not merge.
+fn bring_to_tip(repository: &Repository, tip: &str, sides: &mut [Side<'_>]) -> Result<Vec<Clash>> {
+    let (level, behind): (Vec<_>, Vec<_>) =
+        sides.iter_mut().partition(|side| side.work.trees.old == tip);
+    for side in level {
+        side.on_tip = Some(side.work.commit.clone());
     }
-    let mut sides = Vec::new();
-    for &(position, work) in works {
-        let changes = repository.changes(&work.trees.old, &work.trees.new, Renames::Ignore)?;
-        let files: BTreeSet<_> = changes.into_iter().map(|change| change.path).collect();
-        if !files.is_empty() {
-            let commit = repository.side(&work.trees.old, &work.trees.new)?;
-            let reach = files.iter().flat_map(GitPath::ancestors).collect();
-            let on_tip = (work.trees.old == tip).then(|| commit.clone());
-            sides.push(Side { position, work, commit, on_tip, files, reach });
-        }
-    }
-
-    let mut clashes = Vec::new();
-    let behind: Vec<_> = sides.iter_mut().filter(|side| side.on_tip.is_none()).collect();
     let pairs = behind
         .iter()
-        .map(|side| Ok((repository.side(&side.work.trees.old, tip)?, side.commit.clone())));
+        .map(|side| Ok((repository.side(&side.work.trees.old, tip)?, side.work.commit.clone())));
     let merges = repository.merge_commits(&pairs.collect::<Result<Vec<_>>>()?)?;
+    let mut clashes = Vec::new();
     for (side, merge) in behind.into_iter().zip(merges) {
         if merge.clean {
             side.on_tip = Some(repository.side(tip, &merge.tree)?);
-        } else if wanted(side.position) {
+        } else {
             clashes.push(Clash { first: side.position, second: None, paths: merge.paths() });
-        }
-    }
-
-    let (mut couples, mut pairs) = (Vec::new(), Vec::new());
-    for (at, first) in sides.iter().enumerate() {
-        for second in
-            sides[at + 1..].iter().filter(|it| wanted(first.position) || wanted(it.position))
-        {
-            if may_collide(first, second) {
-                pairs.push(commits_to_merge(repository, first, second)?);
-                couples.push((first, second));
-            }
-        }
-    }
-    for ((first, second), merge) in couples.into_iter().zip(repository.merge_commits(&pairs)?) {
-        let paths = own_conflicts(first, second, merge);
-        if !paths.is_empty() {
-            clashes.push(Clash { first: first.position, second: Some(second.position), paths });
         }
     }
     Ok(clashes)
 }
 
-/// Whether they share a file, or a folder that one of them might have renamed or replaced.
-fn may_collide(first: &Side<'_>, second: &Side<'_>) -> bool {
-    // Across bases, one file may go by two names.
-    first.work.trees.old != second.work.trees.old || !first.reach.is_disjoint(&second.reach)
-}
-
-fn commits_to_merge(
+fn among(
     repository: &Repository,
-    first: &Side<'_>,
-    second: &Side<'_>,
-) -> Result<(String, String)> {
-    Ok(match (&first.on_tip, &second.on_tip) {
-        (Some(first), Some(second)) => (first.clone(), second.clone()),
-        _ if first.work.trees.old == second.work.trees.old => {
-            (first.commit.clone(), second.commit.clone())
+    sides: &[Side<'_>],
+    wanted: impl Fn(&Side<'_>) -> bool,
+) -> Result<Vec<Clash>> {
+    let (mut couples, mut pairs) = (Vec::new(), Vec::new());
+    for (at, first) in sides.iter().enumerate() {
+        for second in sides[at + 1..].iter().filter(|second| wanted(first) || wanted(second)) {
+            if let Some(pair) = on_one_base(first, second) {
+                pairs.push(pair);
+            } else if !first.work.files.is_disjoint(&second.work.files) {
+                let moved = repository.side(&second.work.trees.old, &first.work.trees.new)?;
+                pairs.push((moved, second.work.commit.clone()));
+            } else {
+                continue;
+            }
+            couples.push((first, second));
         }
-        _ => {
-            (repository.side(&second.work.trees.old, &first.work.trees.new)?, second.commit.clone())
+    }
+    let merges = couples.into_iter().zip(repository.merge_commits(&pairs)?);
+    let clashes = merges.map(|((first, second), mut merge)| {
+        // Across bases a merge also meets the target's own changes, which are not the other's doing.
+        if on_one_base(first, second).is_none() {
+            merge
+                .conflicts
+                .retain(|path| first.work.files.contains(path) && second.work.files.contains(path));
         }
-    })
+        Clash { first: first.position, second: Some(second.position), paths: merge.paths() }
+    });
+    Ok(clashes.filter(|clash| !clash.paths.is_empty()).collect())
 }
 
-/// Across bases a merge also meets the target's own changes, which are not the other's doing.
-fn own_conflicts(first: &Side<'_>, second: &Side<'_>, mut merge: Merge) -> Vec<String> {
-    let share_a_base = first.work.trees.old == second.work.trees.old
-        || (first.on_tip.is_some() && second.on_tip.is_some());
-    merge
-        .conflicts
-        .retain(|path| share_a_base || (first.files.contains(path) && second.files.contains(path)));
-    merge.paths()
+/// Returns both pieces of work as commits with the same parent, if there are such.
+fn on_one_base(first: &Side<'_>, second: &Side<'_>) -> Option<(String, String)> {
+    let same_base = first.work.trees.old == second.work.trees.old;
+    (first.on_tip.clone().zip(second.on_tip.clone()))
+        .or_else(|| same_base.then(|| (first.work.commit.clone(), second.work.commit.clone())))
 }
 
 #[cfg(test)]
@@ -153,7 +141,12 @@ mod tests {
             let old = fixture.git(&["rev-parse", "HEAD"]);
             let new = fixture.commit(&[("a", &numbered(30, edits))]);
             fixture.git(&["reset", "--hard", &old]);
-            Work { target: "main".into(), trees: Trees { old, new } }
+            Work {
+                target: "main".into(),
+                commit: new.clone(),
+                files: [GitPath::new("a")].into(),
+                trees: Trees { old, new },
+            }
         };
         let clash = |first, second| Clash { first, second, paths: vec!["a".into()] };
         let mut works = vec![work(&[(1, "x")]), work(&[(1, "y")]), work(&[(30, "z")])];

@@ -10,7 +10,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::git::{GitPath, hunks};
+use crate::git::{Blobs, GitPath, Repository, hunks};
 use crate::model::{Context, Problem, Result};
 
 /// Starts each line that Anvil itself adds.
@@ -32,11 +32,8 @@ pub struct Injection {
 impl Injection {
     /// Fails if `relative` does not lead to a file inside `worktree`.
     pub fn plan(worktree: &Path, relative: &str) -> Result<Self> {
-        let refuse = |why: &str| {
-            Problem::invalid("INVALID_CONTEXT_PATH", format!("The context path `{relative}` {why}"))
-                .hint("Set `context.path` in runtimes.toml to a file inside the repository, such as AGENTS.md.")
-        };
-        let path = resolve(worktree, Path::new(relative)).map_err(refuse)?;
+        let refuse = |why| refusal(relative, why);
+        let path = resolve(Path::new(relative), on_disk(worktree)).map_err(refuse)?;
         let file = worktree.join(&path);
         let original = match file.metadata() {
             Ok(status) if !status.is_file() => return Err(refuse("is not a file")),
@@ -65,11 +62,45 @@ impl Injection {
     }
 }
 
+/// Fails if `relative` would not lead to a file inside a worktree of `commit`.
+pub fn check_path(repository: &Repository, commit: &str, relative: &str) -> Result<()> {
+    let mode = |path: &Path| {
+        let list = repository.plumbing().args([
+            "--literal-pathspecs",
+            "ls-tree",
+            "--full-tree",
+            commit,
+            "--",
+        ]);
+        list.arg(path).text().unwrap_or_default()
+    };
+    let read_link = |path: &Path| {
+        let listed = mode(path);
+        let id = listed.strip_prefix("120000 blob ")?.split('\t').next()?;
+        Some(GitPath::new(Blobs::of(repository).read(id).ok()?).as_path().to_owned())
+    };
+    let path = resolve(Path::new(relative), read_link).map_err(|why| refusal(relative, why))?;
+    if path.as_os_str().is_empty() || mode(&path).starts_with("040000") {
+        return Err(refusal(relative, "is not a file"));
+    }
+    Ok(())
+}
+
+fn refusal(relative: &str, why: &str) -> Problem {
+    Problem::invalid("INVALID_CONTEXT_PATH", format!("The context path `{relative}` {why}")).hint(
+        "Set `context.path` in runtimes.toml to a file inside the repository, such as AGENTS.md.",
+    )
+}
+
+fn on_disk(worktree: &Path) -> impl Fn(&Path) -> Option<PathBuf> {
+    move |path| fs::read_link(worktree.join(path)).ok()
+}
+
 /// Returns the file without its block, or `None` if it holds no whole block.
 pub fn stripped(worktree: &Path, injection: &Injection) -> Option<Vec<u8>> {
     let path = injection.path.as_path();
     // The agent may have put a symlink or a pipe in its place.
-    resolve(worktree, path)
+    resolve(path, on_disk(worktree))
         .ok()
         .filter(|resolved| resolved == path && worktree.join(path).is_file())?;
     without_block(&fs::read(worktree.join(path)).ok()?)
@@ -117,7 +148,10 @@ fn without_block(text: &[u8]) -> Option<Vec<u8>> {
 }
 
 /// Follows `relative` through every symlink, also to a file that does not exist yet.
-fn resolve(worktree: &Path, relative: &Path) -> Result<PathBuf, &'static str> {
+fn resolve(
+    relative: &Path,
+    read_link: impl Fn(&Path) -> Option<PathBuf>,
+) -> Result<PathBuf, &'static str> {
     let (mut reached, mut rest) = (PathBuf::new(), relative.to_owned());
     let mut links = 0;
     loop {
@@ -130,13 +164,13 @@ fn resolve(worktree: &Path, relative: &Path) -> Result<PathBuf, &'static str> {
             Component::Normal(name) if name.eq_ignore_ascii_case(".git") => {
                 return Err("leads into git's own files");
             }
-            Component::Normal(name) => match fs::read_link(worktree.join(&reached).join(name)) {
-                Ok(_) if links == MOST_SYMLINKS => return Err("is a loop of symlinks"),
-                Ok(target) => {
+            Component::Normal(name) => match read_link(&reached.join(name)) {
+                Some(_) if links == MOST_SYMLINKS => return Err("is a loop of symlinks"),
+                Some(target) => {
                     links += 1;
                     after = target.join(after);
                 }
-                Err(_) => reached.push(name),
+                None => reached.push(name),
             },
             _ if links > 0 => return Err("leaves the worktree through a symlink"),
             _ => return Err("leaves the worktree"),

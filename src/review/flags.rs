@@ -11,7 +11,7 @@ use crate::git::hunks::{self, Span};
 use crate::git::{Blobs, Renames, Repository};
 use crate::model::Result;
 use crate::model::review::{
-    ChangeStatus, FileChange, FileKind, FlagCode, LineKind, ReviewFlag, Trees,
+    ChangeStatus, FileChange, FileKind, FlagCode, LineKind, ReviewFlag, Trees, disk_size,
 };
 use crate::model::text::{count, is_hidden};
 
@@ -72,7 +72,7 @@ fn inspect_file(
     }
     let Some(new) = &file.new else { return };
     if new.bytes > LARGE_FILE {
-        raise(FlagCode::LargeFile, None, &format!("is {:.1} MiB", new.bytes as f64 / 1_048_576.0));
+        raise(FlagCode::LargeFile, None, &format!("is {}", disk_size(new.bytes)));
     }
     if file.binary {
         raise(FlagCode::BinaryFile, None, "is binary, so its change cannot be read");

@@ -24,11 +24,23 @@ const UNDER_WAY: [(&str, &str); 6] = [
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Intent {
     pub session: SessionId,
+    /// Who asked for it.
+    pub by: String,
     pub branch: String,
     pub old: String,
     /// Absent while the candidate is being built and tested.
     pub new: Option<String>,
+    /// Where the candidate is tried, if it has to be.
+    pub scratch: Option<PathBuf>,
     pub purpose: Purpose,
+}
+
+impl Intent {
+    /// Returns the scratch worktree's name and path.
+    pub fn scratch(&self) -> Option<(&str, &Path)> {
+        let path = self.scratch.as_deref()?;
+        Some((path.file_name()?.to_str()?, path))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -87,7 +99,9 @@ impl Landing {
     pub fn note(&self, intent: &Intent) -> Result<()> {
         replace_file(
             &note_path(&self.repository),
-            &serde_json::to_vec(intent).expect("plain data serializes"),
+            &serde_json::to_vec(intent)
+                .map_err(std::io::Error::from)
+                .cannot("note the integration")?,
         )
     }
 
@@ -296,6 +310,8 @@ mod tests {
             branch: "main".into(),
             old: fixture.git(&["rev-parse", "HEAD"]),
             new: None,
+            by: String::new(),
+            scratch: None,
             purpose: Purpose::Undo { landed: String::new() },
         };
         let landing = Landing::lock(&fixture.repository).unwrap();

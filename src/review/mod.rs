@@ -14,5 +14,17 @@ pub mod landing;
 mod names;
 pub mod select;
 
+pub use context::check_path as check_context_path;
 pub use flags::inspect;
 pub use folder::{Folder, Placement, Snapshot, disk_bytes};
+
+/// Runs two pieces of work at once, since each mostly waits for git.
+pub fn in_parallel<A, B: Send>(
+    first: impl FnOnce() -> A,
+    second: impl FnOnce() -> B + Send,
+) -> (A, B) {
+    std::thread::scope(|scope| {
+        let second = scope.spawn(second);
+        (first(), second.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
+}

@@ -50,16 +50,19 @@ impl Folder {
     ) -> Result<Self> {
         let copies = matching(repository, copy)?;
         let Placement { name, path, branch, commit } = *placement;
-        if let Some(branch) = branch {
-            require_free(repository, branch)?;
-        }
+        branch.into_iter().try_for_each(|branch| repository.require_new_branch(branch))?;
         let parent = path.parent().unwrap_or(path);
-        let made = fs::create_dir_all(parent).and_then(|()| fs::create_dir(path));
-        made.cannot(format_args!("make the worktree {}", path.display())).map_err(|problem| {
-            problem.hint(
+        let had_parent = parent.exists();
+        let made = fs::create_dir_all(parent)
+            .and_then(|()| fs::create_dir(path))
+            .and_then(|()| path.canonicalize());
+        let path = &made.cannot(format_args!("make the worktree {}", path.display())).map_err(
+            |problem| {
+                problem.hint(
                 "Move what is in the way, or set `folder` under [worktree] in .anvil/config.toml.",
             )
-        })?;
+            },
+        )?;
         let memory = Memory { baseline: commit.to_owned(), born: birth(path), ..Memory::default() };
         let mut folder = Self {
             repository: repository.clone(),
@@ -72,6 +75,7 @@ impl Folder {
             Err(problem) => {
                 // The first problem is the one to report.
                 let _ = folder.remove(branch);
+                let _ = (!had_parent).then(|| fs::remove_dir(parent));
                 Err(problem)
             }
         }
@@ -134,6 +138,35 @@ impl Folder {
         path.ancestors().skip(1).any(|folder| self.file(&folder).is_symlink())
     }
 
+    /// Gives the worktree back its entry in git and its branch, if someone removed them.
+    pub fn mend(&self, branch: &str) -> Result<()> {
+        let entry = self.entry();
+        if !entry.is_dir() {
+            let _lock = self.lock_entries()?;
+            let rebuild = || {
+                let uses_tables = self.repository.common_dir.join("reftable").exists();
+                fs::create_dir_all(entry.join(if uses_tables { "reftable" } else { "refs" }))?;
+                fs::write(entry.join("commondir"), "../..\n")?;
+                fs::write(entry.join("HEAD"), format!("ref: refs/heads/{branch}\n"))?;
+                self.write_links()
+            };
+            rebuild().cannot(format_args!("register {} with git again", self.path.display()))?;
+        } else if self.head()?.is_some() {
+            return Ok(());
+        }
+        let tip = self.repository.tip(branch)?;
+        self.set_head(Some(branch), tip.as_ref().unwrap_or(&self.memory.baseline))
+    }
+
+    pub fn is_set_up(&self) -> bool {
+        self.memory.set_up
+    }
+
+    pub fn mark_set_up(&mut self) -> Result<()> {
+        self.memory.set_up = true;
+        self.save()
+    }
+
     /// Notes that whatever changes from now on is the agent's work.
     pub fn mark_prepared(&mut self) -> Result<()> {
         // Files are stamped by a coarser clock than the system's. Wait for its next tick.
@@ -149,20 +182,6 @@ impl Folder {
         self.memory.prepared_at = Some(now);
         self.save()
     }
-}
-
-fn require_free(repository: &Repository, branch: &str) -> Result<()> {
-    let wanted = format!("refs/heads/{branch}");
-    let family = wanted.rsplit_once('/').map_or(wanted.as_str(), |(family, _)| family);
-    let taken = repository
-        .refs(&[family])?
-        .into_iter()
-        .find(|name| Path::new(name).starts_with(&wanted) || Path::new(&wanted).starts_with(name));
-    let Some(taken) = taken else { return Ok(()) };
-    let taken = taken.trim_start_matches("refs/heads/");
-    let message = format!("The branch {taken} is in the way of the worktree's branch {branch}");
-    Err(Problem::conflict("BRANCH_EXISTS", message)
-        .hint(format!("Rename it with `git branch -m {taken} NEW-NAME`, then try again.")))
 }
 
 /// Returns the untracked files of the checkout that match `globs`, ignored or not.

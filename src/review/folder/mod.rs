@@ -45,6 +45,7 @@ struct Memory {
     born: Option<(u64, SystemTime)>,
     /// When set-up ended. Whatever is newer is the agent's.
     prepared_at: Option<SystemTime>,
+    set_up: bool,
     copied: BTreeMap<GitPath, Stamp>,
     byproducts: BTreeMap<GitPath, Byproduct>,
     /// Files that stay in the patch even if git ignores them.
@@ -118,12 +119,13 @@ impl Folder {
     }
 
     /// Puts `text` in a marked block at the top of the file `relative`.
-    pub fn inject_context(&mut self, relative: &str, text: &str) -> Result<()> {
+    /// Returns the file's full path.
+    pub fn inject_context(&mut self, relative: &str, text: &str) -> Result<PathBuf> {
         self.strip_context()?;
         let injection = Injection::plan(&self.path, relative)?;
         self.memory.context = Some(injection.clone());
         self.save()?;
-        injection.write(&self.path, text)
+        injection.write(&self.path, text).map(|()| self.file(&injection.path))
     }
 
     /// Takes the block out again. Damaged markers stay, and the review flags them.
@@ -179,15 +181,20 @@ impl Folder {
 
     /// Points the folder and git's entry at each other again, if the repository has moved.
     fn relink(&self) -> Result<()> {
-        let (entry, file) = (self.entry(), self.path.join(".git"));
-        if !entry.is_dir() || self.link().is_none_or(|link| link.exists()) {
+        if !self.entry().is_dir() || self.link().is_none_or(|link| link.exists()) {
             return Ok(());
         }
+        self.write_links()
+            .cannot(format_args!("link {} to its moved repository", self.path.display()))
+    }
+
+    fn write_links(&self) -> std::io::Result<()> {
+        let (entry, file) = (self.entry(), self.path.join(".git"));
         let line =
             |prefix: &[u8], path: &Path| [prefix, path.as_os_str().as_bytes(), b"\n"].concat();
-        fs::write(entry.join("gitdir"), line(b"", &file))
-            .and_then(|()| fs::write(&file, line(b"gitdir: ", &entry)))
-            .cannot(format_args!("link {} to its moved repository", self.path.display()))
+        fs::write(entry.join("gitdir"), line(b"", &file))?;
+        // Whatever else an agent has put there stays, and is never written through.
+        if self.link().is_some() { fs::write(&file, line(b"gitdir: ", &entry)) } else { Ok(()) }
     }
 
     fn save(&self) -> Result<()> {

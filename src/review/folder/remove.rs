@@ -131,11 +131,14 @@ impl Folder {
         remove_all(&self.private())
     }
 
-    /// Returns the names of the worktrees that Anvil has made and not removed.
-    pub fn names(repository: &Repository) -> Vec<String> {
-        let folders =
-            fs::read_dir(repository.common_dir.join("anvil/worktrees")).into_iter().flatten();
-        folders.filter_map(|folder| folder.ok()?.file_name().into_string().ok()).collect()
+    /// Removes a scratch worktree, however far its creation got. Its name is random, and Anvil
+    /// noted it before it made the folder.
+    pub fn remove_scratch(repository: &Repository, name: &str, path: &Path) -> Result<()> {
+        let mut folder = Self::remembered(repository, name, path);
+        if folder.memory.entry.is_empty() {
+            name.clone_into(&mut folder.memory.entry);
+        }
+        folder.remove(None)
     }
 }
 

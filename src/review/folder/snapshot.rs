@@ -12,7 +12,7 @@ use super::{Byproduct, Folder, Stamp};
 use crate::git::{Entry, GitPath, Index, Renames, parse_changes, records};
 use crate::model::review::FileKind;
 use crate::model::{Context, Result};
-use crate::review::context;
+use crate::review::{context, in_parallel};
 
 pub struct Snapshot {
     pub tree: String,
@@ -48,8 +48,26 @@ impl Folder {
 
     /// Returns the tree with what the tests wrote too, since an edit made while they ran looks
     /// the same.
-    pub fn whole_tree(&self) -> Result<String> {
+    pub fn whole_tree(&self, snapshot: &Snapshot) -> Result<String> {
+        if snapshot.byproducts.is_empty() {
+            return Ok(snapshot.tree.clone());
+        }
         Ok(self.take_snapshot(Byproducts::Take)?.tree)
+    }
+
+    /// Returns what commit hooks made of the staged tree `before`: what they staged, or else how
+    /// they changed its files. What a hook stages in a sandbox shows only in the files.
+    pub fn tree_after_hooks(&self, before: &str) -> Result<String> {
+        let index = self.index()?;
+        index.load(&self.entry().join("index"))?;
+        let staged = index.write_tree()?;
+        if staged != before {
+            return Ok(staged);
+        }
+        let changes = self.repository.changes(before, &self.snapshot()?.tree, Renames::Ignore)?;
+        let edits = changes.into_iter().filter(|it| it.old.is_some()).map(|it| (it.path, it.new));
+        index.set(&Vec::from_iter(edits), before.len())?;
+        index.write_tree()
     }
 
     /// Leaves whatever changed since `before` out of later snapshots, until it changes again.
@@ -212,11 +230,4 @@ impl Folder {
             .map(GitPath::new)
             .collect())
     }
-}
-
-fn in_parallel<A, B: Send>(first: impl FnOnce() -> A, second: impl FnOnce() -> B + Send) -> (A, B) {
-    std::thread::scope(|scope| {
-        let second = scope.spawn(second);
-        (first(), second.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-    })
 }

@@ -50,11 +50,4 @@ impl Folder {
         index.git().args(["read-tree", "--reset", tree]).run()?;
         index.save(&self.entry().join("index"))
     }
-
-    /// Returns the tree in the folder's own index.
-    pub fn staged_tree(&self) -> Result<String> {
-        let index = self.index()?;
-        index.load(&self.entry().join("index"))?;
-        index.write_tree()
-    }
 }

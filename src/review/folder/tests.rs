@@ -142,7 +142,7 @@ fn byproducts_stay_out_until_they_change_again() {
     );
     assert_eq!(folder.snapshot().unwrap().tree, before.tree);
     assert_eq!(
-        fixture.changed("main", &folder.whole_tree().unwrap()),
+        fixture.changed("main", &folder.whole_tree(&folder.snapshot().unwrap()).unwrap()),
         ["M a", "M b", "D c", "A report"]
     );
 

@@ -1,100 +1,160 @@
-//! A session's worktree: create it, harvest it, and integrate or discard it.
+//! A session's worktree: create it, harvest it, read it, and integrate or discard it.
+//!
+//! Whatever changes a worktree holds its session's lock, and whatever moves a branch also holds
+//! the repository's. Reading takes no lock, so it works while an agent does.
 
-use std::collections::HashSet;
-use std::path::PathBuf;
+mod attempts;
+mod checks;
+mod comments;
+mod conflicts;
+mod discard;
+mod harvest;
+mod integrate;
+mod prepare;
+mod read;
+mod scratch;
+mod settle;
+mod undo;
+mod update;
 
-use super::{Config, SessionLock, Supervisor};
-use crate::model::review::{Review, Worktree};
+pub(super) use self::harvest::Testing;
+pub(super) use self::prepare::Base;
+use super::{SessionLock, Supervisor};
+use crate::model::review::{
+    Review, Trees, Worktree, WorktreeChange, WorktreeChanged, WorktreeRow, WorktreeStatus,
+};
 use crate::model::session::Session;
 use crate::model::{Problem, Result, SessionId};
+use crate::review::Folder;
+use crate::store::NewEvent;
 
-/// Where new worktrees start.
-pub(super) struct Base;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Testing {
-    Run,
-    /// After a stopped or interrupted turn.
-    Skip,
+/// A session that nothing else is working on.
+struct Held {
+    session: Session,
+    worktree: Worktree,
+    lock: SessionLock,
 }
 
-fn not_built<T>() -> Result<T> {
-    Err(Problem::failed("INTERNAL_ERROR", "This build cannot manage worktrees"))
+fn short(id: &str) -> &str {
+    id.get(..10).unwrap_or(id)
+}
+
+fn require_not_discarded(worktree: &Worktree) -> Result<()> {
+    if worktree.status != WorktreeStatus::Discarded {
+        return Ok(());
+    }
+    let name = &worktree.name;
+    Err(Problem::conflict("WORKTREE_DISCARDED", format!("The worktree of {name} was discarded"))
+        .hint(format!("Bring it back with `anvil worktrees restore {name}`.")))
 }
 
 impl Supervisor {
-    /// Refuses a project without a repository or a commit, and a base that names no commit.
-    pub(super) fn check_base(&self, _base: Option<&str>) -> Result<Base> {
-        not_built()
+    pub fn worktree(&self, id: &SessionId) -> Result<Option<Worktree>> {
+        self.store.read(|tx| tx.worktree(id))?.map(|worktree| self.located(worktree)).transpose()
     }
 
-    /// Refuses a context path that would leave a worktree made from `base`.
-    pub(super) fn check_context_path(&self, _base: &Base, _path: &str) -> Result<()> {
-        not_built()
+    /// Returns every worktree as recorded, newest first. It runs no git.
+    pub fn worktrees(&self) -> Result<Vec<WorktreeRow>> {
+        let rows: Vec<_> = self.store.read(|tx| {
+            let row = |worktree: Worktree| {
+                let id = &worktree.session_id;
+                Ok(WorktreeRow {
+                    session: tx.session(id)?,
+                    review: tx.latest_review_summary(id)?,
+                    worktree,
+                })
+            };
+            tx.worktrees()?.into_iter().map(row).collect()
+        })?;
+        rows.into_iter()
+            .map(|row| Ok(WorktreeRow { worktree: self.located(row.worktree)?, ..row }))
+            .collect()
     }
 
-    /// Returns the names that a branch or a folder already has.
-    pub(super) fn worktree_names_in_use(&self, _config: &Config) -> Result<HashSet<String>> {
-        not_built()
+    /// Returns the latest review, having looked at the files to see whether it is stale.
+    pub fn review(&self, id: &SessionId) -> Result<Option<Review>> {
+        let Some(mut review) = self.recorded_review(id, None)? else { return Ok(None) };
+        // A worktree that cannot be read still has its review.
+        if let Ok((_, stale)) = self.existing(id).and_then(|worktree| self.look(&worktree)) {
+            review.stale = stale;
+        }
+        Ok(Some(review))
     }
 
-    /// Makes and records the worktree, or leaves nothing behind. The caller holds the lock.
-    pub(super) fn create_worktree(
+    /// Returns the review with this number, or else the latest. It runs no git.
+    pub fn recorded_review(&self, id: &SessionId, number: Option<u32>) -> Result<Option<Review>> {
+        self.store.read(|tx| tx.review(id, number))
+    }
+
+    fn existing(&self, id: &SessionId) -> Result<Worktree> {
+        match self.worktree(id)? {
+            Some(worktree) => Ok(worktree),
+            None => Err(Problem::not_found(
+                "WORKTREE_NOT_FOUND",
+                format!("{} has no worktree", self.session(id)?.name),
+            )
+            .hint("`anvil worktrees list` shows the sessions that have one.")),
+        }
+    }
+
+    fn latest_review(&self, worktree: &Worktree) -> Result<Review> {
+        let name = &worktree.name;
+        self.recorded_review(&worktree.session_id, None)?.ok_or_else(|| {
+            Problem::not_found("REVIEW_NOT_FOUND", format!("{name} has no review yet"))
+                .hint(format!("Once its turn has ended, run `anvil worktrees harvest {name}`."))
+        })
+    }
+
+    fn hold(&self, id: &SessionId) -> Result<Held> {
+        let lock = self.lock(id)?;
+        Ok(Held { session: self.session(id)?, worktree: self.existing(id)?, lock })
+    }
+
+    fn folder(&self, worktree: &Worktree) -> Result<Folder> {
+        require_not_discarded(worktree)?;
+        let folder = Folder::open(self.project.repository()?, &worktree.name, &worktree.path)?;
+        let checkout = self.store.read(|tx| tx.checkout_behind(&worktree.path))?;
+        if checkout.is_some_and(|checkout| !checkout.exists()) {
+            self.store.write(|tx| {
+                tx.set_worktree_place(&worktree.session_id, &worktree.path, self.root())
+            })?;
+        }
+        Ok(folder)
+    }
+
+    /// Finds a worktree that was moved along with its repository.
+    fn located(&self, worktree: Worktree) -> Result<Worktree> {
+        if !worktree.missing {
+            return Ok(worktree);
+        }
+        let repository = self.project.repository()?;
+        let settings = self.config().map(|config| config.worktree).unwrap_or_default();
+        let path = Folder::parent(repository, &settings).join(&worktree.name);
+        if Folder::open(repository, &worktree.name, &path).is_err() {
+            return Ok(worktree);
+        }
+        self.store.write(|tx| tx.set_worktree_place(&worktree.session_id, &path, self.root()))?;
+        Ok(Worktree { path, missing: false, ..worktree })
+    }
+
+    /// Returns what the worktree holds as far as the records say: its latest review, or nothing
+    /// beyond its base if it has none or all of it has landed.
+    fn recorded_trees(&self, worktree: &Worktree) -> Result<Trees> {
+        match self.store.read(|tx| tx.latest_review_summary(&worktree.session_id))? {
+            Some(review) if review.base == worktree.base => Ok(review.trees()),
+            _ => Ok(Trees {
+                old: worktree.base.clone(),
+                new: self.project.repository()?.tree_of(&worktree.base)?,
+            }),
+        }
+    }
+
+    fn worktree_event(
         &self,
-        _config: &Config,
-        _session: &Session,
-        _base: &Base,
-    ) -> Result<Worktree> {
-        not_built()
-    }
-
-    /// Refuses a follow-up whose worktree is discarded or gone.
-    pub(super) fn check_follow_up(&self, _session: &Session) -> Result<()> {
-        not_built()
-    }
-
-    /// Makes the worktree active for a turn, and runs its set-up if that has not succeeded yet.
-    pub(super) async fn prepare_worktree(
-        &self,
-        _config: &Config,
-        _session: &Session,
-        _lock: &SessionLock,
-    ) -> Result<Worktree> {
-        not_built()
-    }
-
-    /// Writes the marked block into `path` of the worktree, and returns the file's full path.
-    pub(super) fn inject_context(
-        &self,
-        _session: &Session,
-        _path: &str,
-        _context: &str,
-    ) -> Result<PathBuf> {
-        not_built()
-    }
-
-    /// Records the review, its tests, `artifact.created` for each file, and `runtime.harvest.recorded`.
-    pub(super) async fn record_harvest(
-        &self,
-        _config: &Config,
-        _session: &Session,
-        _lock: &SessionLock,
-        _testing: Testing,
-    ) -> Result<Review> {
-        not_built()
-    }
-
-    /// Completes or reports what a dead process left unfinished. It is called about once a second.
-    pub(super) fn recover_worktrees(&self) -> Result<()> {
-        Ok(())
-    }
-
-    pub fn worktree(&self, _id: &SessionId) -> Result<Option<Worktree>> {
-        not_built()
-    }
-
-    /// Returns the session's latest review.
-    pub fn review(&self, _id: &SessionId) -> Result<Option<Review>> {
-        not_built()
+        change: WorktreeChange,
+        summary: String,
+        commit: Option<&str>,
+    ) -> [NewEvent; 1] {
+        [self.event(&WorktreeChanged { change, summary, commit: commit.map(str::to_owned) })]
     }
 }

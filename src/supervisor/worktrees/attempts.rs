@@ -1,0 +1,73 @@
+//! Several attempts at one goal: compare them, and keep one.
+
+use crate::model::review::{Attempt, Review, WorktreeStatus};
+use crate::model::session::Session;
+use crate::model::{Problem, Result, SessionId};
+use crate::supervisor::Supervisor;
+
+impl Supervisor {
+    /// Compares the sessions. One session stands for all the attempts at its goal.
+    pub fn compare(&self, ids: &[SessionId]) -> Result<Vec<Attempt>> {
+        let sessions = match ids {
+            [only] => self.attempts_with(only)?,
+            ids => ids.iter().map(|id| self.session(id)).collect::<Result<_>>()?,
+        };
+        sessions.into_iter().map(|session| self.attempt(session)).collect()
+    }
+
+    /// Discards the other attempts at this session's goal, and returns their names.
+    pub fn keep_attempt(&self, id: &SessionId) -> Result<Vec<String>> {
+        let kept = self.existing(id)?;
+        super::require_not_discarded(&kept)?;
+        let mut others = self.attempts_with(id)?;
+        others.retain(|session| session.id != *id);
+        if others.is_empty() {
+            return Err(Problem::conflict(
+                "NOT_AN_ATTEMPT",
+                format!("{} is the only attempt at its goal", kept.name),
+            )
+            .hint("Start several with `anvil run ID GOAL --attempts N`."));
+        }
+        if let Some(Session { name, .. }) = others.iter().find(|session| session.status.is_live()) {
+            return Err(Problem::conflict(
+                "SESSION_BUSY",
+                format!("The attempt {name} is still working"),
+            )
+            .hint(format!("Wait for it, or end it with `anvil sessions stop {name}`.")));
+        }
+        let mut discarded = Vec::new();
+        for session in others {
+            if self.existing(&session.id)?.status != WorktreeStatus::Discarded {
+                self.discard(&session.id)?;
+                discarded.push(session.name);
+            }
+        }
+        Ok(discarded)
+    }
+
+    /// Returns the session and the other attempts at its goal, oldest first.
+    fn attempts_with(&self, id: &SessionId) -> Result<Vec<Session>> {
+        let group = self.session(id)?.attempt_group;
+        let belongs = |session: &Session| {
+            session.id == *id || (group.is_some() && session.attempt_group == group)
+        };
+        Ok(self.sessions()?.into_iter().rev().filter(belongs).collect())
+    }
+
+    fn attempt(&self, session: Session) -> Result<Attempt> {
+        let review = self.recorded_review(&session.id, None)?;
+        Ok(Attempt {
+            worktree_status: self.existing(&session.id)?.status,
+            session_id: session.id,
+            name: session.name,
+            agent: session.agent,
+            status: session.status,
+            tree: review.as_ref().map(|review| review.tree.clone()),
+            tests: review.as_ref().map(|review| review.tests.status),
+            size: review.as_ref().map(Review::size).unwrap_or_default(),
+            flags: review.map(|review| review.flags).unwrap_or_default(),
+            working_ms: session.working_ms,
+            usage: session.usage,
+        })
+    }
+}

@@ -1,0 +1,99 @@
+//! Runs set-up and tests in a worktree, at its session's level.
+
+use std::fmt::Write;
+
+use crate::model::review::{TestStatus, Tests};
+use crate::model::session::Session;
+use crate::model::{Problem, Result};
+use crate::process::Job;
+use crate::review::Folder;
+use crate::supervisor::{CommandEnd, CommandOutput, Config, Supervisor};
+
+const QUOTED_LINES: usize = 30;
+
+/// Returns `headline` with the end of a command's output under it.
+pub(super) fn with_output(headline: &str, output: &str) -> String {
+    let lines: Vec<_> = output.trim_end().lines().collect();
+    lines[lines.len().saturating_sub(QUOTED_LINES)..].iter().fold(
+        headline.to_owned(),
+        |mut text, line| {
+            let _ = write!(text, "\n  {}", &line[..line.floor_char_boundary(500)]);
+            text
+        },
+    )
+}
+
+impl Supervisor {
+    /// Runs the set-up command unless it has succeeded here. What it writes stays out of the patch.
+    pub(super) async fn set_up(
+        &self,
+        config: &Config,
+        session: &Session,
+        folder: &mut Folder,
+    ) -> Result<()> {
+        if folder.is_set_up() {
+            return Ok(());
+        }
+        let Some(line) = &config.worktree.setup else { return folder.mark_set_up() };
+        let before = folder.snapshot()?;
+        let run = self.run_command(config, session, Job::shell(line, folder.path()), None).await?;
+        folder.note_byproducts(&before)?;
+        if !run.succeeded() {
+            return Err(Problem::failed(
+                "SETUP_FAILED",
+                self.explain(&format!("The set-up command `{line}`"), &run),
+            )
+            .hint("Mend `setup` under [worktree] in .anvil/config.toml, then try again."));
+        }
+        folder.mark_prepared()?;
+        folder.mark_set_up()
+    }
+
+    /// Tests that cannot start have failed. The output is redacted.
+    pub(super) async fn run_tests(
+        &self,
+        config: &Config,
+        session: &Session,
+        folder: &Folder,
+        line: &str,
+    ) -> Tests {
+        let run = self.run_command(config, session, Job::shell(line, folder.path()), None).await;
+        let (status, exit_code, duration, output) = match run {
+            Ok(CommandOutput { end, duration, output, .. }) => match end {
+                CommandEnd::Exited(0) => (TestStatus::Passed, Some(0), Some(duration), output),
+                CommandEnd::Exited(code) => {
+                    (TestStatus::Failed, Some(code), Some(duration), output)
+                }
+                CommandEnd::TimedOut => (TestStatus::TimedOut, None, Some(duration), output),
+                CommandEnd::Stopped => (TestStatus::Skipped, None, Some(duration), output),
+            },
+            Err(problem) => (TestStatus::Failed, None, None, problem.with_hint()),
+        };
+        Tests {
+            status,
+            command: Some(self.redactor().text(line).into_string()),
+            exit_code,
+            duration_ms: duration.and_then(|duration| duration.as_millis().try_into().ok()),
+            output: self.redactor().text(&output).into_string(),
+        }
+    }
+
+    /// Keeps a pass for `tree`, so that integrating that very tree need not test it again.
+    pub(super) fn remember_tests(&self, tree: &str, line: &str, tests: &Tests) -> Result<()> {
+        let passed = (tests.status == TestStatus::Passed).then(|| self.redactor().json(tests));
+        self.store.write(|tx| tx.set_passed(tree, line, passed.as_ref()))
+    }
+
+    /// Says how a command that did not succeed ended, with its last output, redacted.
+    pub(super) fn explain(&self, subject: &str, run: &CommandOutput) -> String {
+        let headline = match run.end {
+            CommandEnd::Exited(code) => format!("{subject} exited with {code}"),
+            CommandEnd::TimedOut => format!("{subject} ran past `command_seconds` under [limits]"),
+            CommandEnd::Stopped => format!("{subject} was stopped"),
+        };
+        with_output(
+            self.redactor().text(&headline).as_str(),
+            self.redactor().text(&run.output).as_str(),
+        )
+    }
+}

@@ -1,0 +1,254 @@
+//! Lands a recorded review: build the candidate aside, check it, and only then move the branch.
+
+use serde_json::json;
+
+use super::checks::with_output;
+use super::scratch::Trial;
+use super::{Held, require_not_discarded, short};
+use crate::model::review::{
+    DiffSize, IntegrateRequest, Integration, IntegrationStep, Review, TestStatus, Tests, Trees,
+    Worktree, WorktreeChange,
+};
+use crate::model::{Problem, Result, SessionId};
+use crate::review::Folder;
+use crate::review::candidate::{self, Candidate};
+use crate::review::landing::{Intent, Landing, Purpose};
+use crate::supervisor::sessions::check_message;
+use crate::supervisor::{Config, Supervisor};
+
+const LONGEST_SUBJECT: usize = 72;
+/// The fewest characters of a tree's id that `--tree` takes.
+const SHORTEST_ID: usize = 7;
+
+/// An integration that has passed every check that needs no command.
+pub(super) struct Plan<'a> {
+    pub config: &'a Config,
+    pub held: &'a Held,
+    pub request: &'a IntegrateRequest,
+    pub candidate: Candidate,
+    pub intent: Intent,
+    pub progress: &'a (dyn Fn(IntegrationStep) + Sync),
+}
+
+impl Supervisor {
+    /// Returns the message that an integration uses unless it is given another.
+    pub fn commit_message(&self, id: &SessionId) -> Result<String> {
+        let session = self.session(id)?;
+        Ok(format!(
+            "{}\n\nAnvil-Session: {} ({})",
+            message_from(&session.goal),
+            session.name,
+            session.agent
+        ))
+    }
+
+    /// Makes one commit of the latest review, or of the chosen part, on the target branch.
+    pub async fn integrate(
+        &self,
+        id: &SessionId,
+        request: &IntegrateRequest,
+        progress: &(dyn Fn(IntegrationStep) + Sync),
+    ) -> Result<Integration> {
+        self.refuse_inside_session("integrate a worktree")?;
+        request.message.iter().try_for_each(|message| {
+            check_message(message, "commit message")
+                .map_err(|it| it.hint("Say what the change does."))
+        })?;
+        request.override_reason.iter().try_for_each(|reason| {
+            check_message(reason, "reason")
+                .map_err(|it| it.hint("Say why it should land with failing tests."))
+        })?;
+        let (config, repository) = (&self.config()?, self.project.repository()?);
+        let (held, landing) = self.hold_for_landing(id, progress)?;
+        let review = self.review_to_land(&held.worktree, request)?;
+        let target = self.target(&held.worktree, request.onto.as_deref())?;
+
+        progress(IntegrationStep::Merging);
+        let name = &held.session.name;
+        let candidate = candidate::build(repository, &review.trees(), &request.only, &target).map_err(|problem| match problem.code {
+            "MERGE_CONFLICT" => problem.hint(format!("Nothing was changed. `anvil worktrees update {name}` asks its agent to resolve it.")),
+            "NOTHING_TO_INTEGRATE" => problem.hint(format!("Ask for more with `anvil sessions send {name} TEXT`, or run `anvil worktrees discard {name}`.")),
+            _ => problem,
+        })?;
+        match &request.branch {
+            Some(branch) => repository.require_new_branch(branch)?,
+            None => drop(landing.check(&target, &candidate.tip, &candidate.tree)?),
+        }
+        repository.require_identity()?;
+
+        let scratch = format!("{name}-candidate-{}", SessionId::random().short());
+        let intent = Intent {
+            session: id.clone(),
+            by: self.redactor().text(&self.actor(request.by.as_deref())).into_string(),
+            branch: target,
+            old: candidate.tip.clone(),
+            new: None,
+            scratch: Some(Folder::parent(repository, &config.worktree).join(scratch)),
+            purpose: Purpose::Integrate {
+                base: review.base.clone(),
+                chosen: candidate.chosen.clone(),
+            },
+        };
+        landing.note(&intent)?;
+        let plan = Plan { config, held: &held, request, candidate, intent, progress };
+        let landed = self.land(&plan, &landing).await;
+        let (settled, cleaned) =
+            (self.settle_note(&landing, Some(&held.lock)), self.remove_scratch(&plan.intent));
+        let mut integration = landed?;
+        integration.warnings.extend(
+            [settled.err(), cleaned.err()].into_iter().flatten().map(|problem| problem.with_hint()),
+        );
+        let left = self
+            .recorded_review(id, None)?
+            .filter(|left| request.branch.is_none() && left.number > review.number);
+        integration.remaining = left.map_or(0, |left| left.files.len());
+        Ok(integration)
+    }
+
+    async fn land(&self, plan: &Plan<'_>, landing: &Landing) -> Result<Integration> {
+        let Plan { held, request, candidate, intent, .. } = plan;
+        let (repository, id) = (self.project.repository()?, &held.session.id);
+        let message = request.message.clone().map_or_else(|| self.commit_message(id), Ok)?;
+        let mut trial = Trial::new(self, plan)?;
+        let message = trial.run_commit_hooks(message).await?;
+        let tests = trial.test().await?;
+        let overridden = !tests.is_verified();
+        if overridden && request.override_reason.is_none() {
+            return Err(tests_failed(&held.session.name, &intent.branch, &tests));
+        }
+
+        (plan.progress)(IntegrationStep::Landing);
+        let commit = repository.commit(&candidate.tree, &candidate.tip, &message)?;
+        let branch = request.branch.as_ref().unwrap_or(&intent.branch);
+        let size = DiffSize::of(
+            &self.changed_files(&Trees { old: candidate.tip.clone(), new: commit.clone() })?,
+        );
+        if overridden {
+            let details = json!({ "branch": branch, "commit": commit, "tree": candidate.tree, "tests": tests.status, "command": tests.command });
+            self.store.write(|tx| {
+                self.audit_landing(
+                    tx,
+                    "integration.overridden",
+                    intent,
+                    request.override_reason.as_deref(),
+                    &details,
+                )
+            })?;
+        }
+        if request.branch.is_some() {
+            repository.create_branch(branch, &commit)?;
+            let event = self.worktree_event(
+                WorktreeChange::Branched,
+                format!("Committed {} on the new branch {branch}", short(&commit)),
+                Some(&commit),
+            );
+            self.store.write(|tx| tx.append(id, &event))?;
+        } else {
+            landing.advance(intent, &commit, &format!("anvil: integrate {}", held.session.name))?;
+        }
+        Ok(Integration {
+            warnings: Vec::from_iter(
+                trial.run_post_commit(&commit).await.err().map(|problem| problem.message),
+            ),
+            commit,
+            branch: branch.clone(),
+            previous: candidate.tip.clone(),
+            tree: candidate.tree.clone(),
+            size,
+            tests,
+            overridden,
+            remaining: 0,
+        })
+    }
+
+    /// Returns the latest review, unless `tree` is given and it is of another.
+    pub fn bound_review(&self, id: &SessionId, tree: Option<&str>) -> Result<Review> {
+        let worktree = self.existing(id)?;
+        let (review, name) = (self.latest_review(&worktree)?, &worktree.name);
+        if let Some(tree) = tree
+            && !(tree.len() >= SHORTEST_ID && review.tree.starts_with(&tree.to_ascii_lowercase()))
+        {
+            let message = format!(
+                "The latest review of {name} is not of the tree `{tree}`, but of {}",
+                review.tree
+            );
+            return Err(Problem::conflict("TREE_CHANGED", message)
+                .hint(format!("Nothing was changed. Read it with `anvil worktrees diff {name}`, then integrate that.")));
+        }
+        Ok(review)
+    }
+
+    fn review_to_land(&self, worktree: &Worktree, request: &IntegrateRequest) -> Result<Review> {
+        require_not_discarded(worktree)?;
+        let (review, name) =
+            (self.bound_review(&worktree.session_id, request.tree.as_deref())?, &worktree.name);
+        if review.base != worktree.base {
+            return Err(Problem::conflict(
+                "NOTHING_TO_INTEGRATE",
+                format!("The review of {name} is already integrated"),
+            )
+            .hint(format!(
+                "If you have edited the worktree since, run `anvil worktrees harvest {name}`."
+            )));
+        }
+        Ok(review)
+    }
+
+    /// Returns the branch to land on. Without one of its own, it is the one checked out now.
+    pub(super) fn target(&self, worktree: &Worktree, onto: Option<&str>) -> Result<String> {
+        let repository = self.project.repository()?;
+        match onto
+            .map(str::to_owned)
+            .or_else(|| worktree.target.clone())
+            .or_else(|| repository.branch())
+        {
+            Some(target) if target != worktree.branch && repository.is_branch_name(&target) => {
+                Ok(target)
+            }
+            Some(target) => Err(Problem::invalid(
+                "INVALID_BRANCH",
+                format!("`{target}` cannot be the target of {}", worktree.name),
+            )
+            .hint("Name one of your own branches.")),
+            None => Err(Problem::conflict(
+                "TARGET_MISSING",
+                format!("{} started on a detached head, so it has no target branch", worktree.name),
+            )
+            .hint("Check a branch out, or name one with `--onto BRANCH`.")),
+        }
+    }
+}
+
+fn tests_failed(name: &str, target: &str, tests: &Tests) -> Problem {
+    let verdict = if tests.status == TestStatus::TimedOut { "time out" } else { "fail" };
+    Problem::refused("TESTS_FAILED", with_output(&format!("The tests {verdict} on {target} with this change"), &tests.output)).hint(format!(
+        "Nothing was changed. Run `anvil worktrees update {name}` and ask its agent for a fix, or land it anyway with `--override REASON`."
+    ))
+}
+
+/// Returns a goal as a subject, with the whole goal below if it does not fit.
+fn message_from(goal: &str) -> String {
+    let goal = goal.trim();
+    let line = goal.lines().next().unwrap_or_default().trim_end();
+    if line.chars().count() <= LONGEST_SUBJECT {
+        return format!("{line}\n\n{}", goal[line.len()..].trim()).trim_end().to_owned();
+    }
+    let start: String = line.chars().take(LONGEST_SUBJECT - 1).collect();
+    format!("{}…\n\n{goal}", start.rsplit_once(' ').map_or(start.as_str(), |(words, _)| words))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_goal_becomes_a_subject_and_a_body() {
+        assert_eq!(message_from(" Fix it \n"), "Fix it");
+        assert_eq!(message_from("Fix it\r\nwith care"), "Fix it\n\nwith care");
+        let long = "wörd ".repeat(20);
+        assert_eq!(
+            message_from(&long),
+            format!("{}…\n\n{}", "wörd ".repeat(14).trim(), long.trim())
+        );
+    }
+}

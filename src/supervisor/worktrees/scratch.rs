@@ -1,0 +1,205 @@
+//! Tries a candidate in a scratch worktree: the user's commit hooks, then the tests.
+//!
+//! The worktree is made only if something has to run. Hooks come from the user's checkout.
+
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+
+use super::Testing;
+use super::integrate::Plan;
+use crate::git::Renames;
+use crate::model::review::{IntegrationStep, TestStatus, Tests};
+use crate::model::{Context, Problem, Result};
+use crate::process::Job;
+use crate::review::landing::Intent;
+use crate::review::{Folder, Placement};
+use crate::supervisor::Supervisor;
+use crate::supervisor::containment::Access;
+
+const BEFORE_COMMIT: [&str; 3] = ["pre-commit", "prepare-commit-msg", "commit-msg"];
+
+pub(super) struct Trial<'a> {
+    supervisor: &'a Supervisor,
+    plan: &'a Plan<'a>,
+    hooks: PathBuf,
+    folder: Option<Folder>,
+}
+
+impl<'a> Trial<'a> {
+    pub fn new(supervisor: &'a Supervisor, plan: &'a Plan<'a>) -> Result<Self> {
+        Ok(Self {
+            supervisor,
+            plan,
+            hooks: supervisor.project.repository()?.hooks_folder()?,
+            folder: None,
+        })
+    }
+
+    /// Returns the message as the hooks left it. If they change the tree, that is a new review.
+    pub async fn run_commit_hooks(&mut self, message: String) -> Result<String> {
+        if !BEFORE_COMMIT.iter().any(|name| self.has_hook(name)) {
+            return Ok(message);
+        }
+        self.prepare().await?;
+        (self.plan.progress)(IntegrationStep::Hooks);
+        let message = self.hooks_on(&message).await;
+        let hooked = self.folder().tree_after_hooks(&self.plan.candidate.tree)?;
+        if hooked != self.plan.candidate.tree {
+            return Err(self.review_again(&hooked).await?);
+        }
+        message
+    }
+
+    async fn hooks_on(&self, message: &str) -> Result<String> {
+        self.run_hook("pre-commit", &[]).await?;
+        // In the worktree, which is all that a sandbox can see.
+        let file =
+            tempfile::NamedTempFile::with_prefix_in(".commit-message-", self.folder().path());
+        let file =
+            file.and_then(|mut file| writeln!(file, "{}", message.trim_end()).map(|()| file));
+        let file = file.cannot("write the commit message")?;
+        let path = file.path().to_string_lossy();
+        self.run_hook("prepare-commit-msg", &[&path, "message"]).await?;
+        self.run_hook("commit-msg", &[&path]).await?;
+        let is_plain = file.path().symlink_metadata().is_ok_and(|file| file.is_file());
+        let edited = is_plain.then(|| fs::read_to_string(file.path()).ok()).flatten();
+        edited.filter(|edited| !edited.trim().is_empty()).ok_or_else(|| {
+            Problem::failed("HOOK_FAILED", "Your hooks left no commit message")
+                .hint("Nothing was changed. Check your commit-msg hook.")
+        })
+    }
+
+    /// Returns the candidate's test result, and runs the tests unless that very tree has passed.
+    pub async fn test(&mut self) -> Result<Tests> {
+        let (supervisor, Plan { config, held, candidate, request, .. }) =
+            (self.supervisor, self.plan);
+        let Some(line) = config.test_command(&held.session.agent) else {
+            return Ok(Tests::without_result(TestStatus::NotConfigured, None));
+        };
+        if let Some(passed) = supervisor.store.read(|tx| tx.passed(&candidate.tree, line))? {
+            return Ok(passed);
+        }
+        match self.prepare().await {
+            Err(problem) if problem.code == "SETUP_FAILED" && request.override_reason.is_some() => {
+                return Ok(Tests {
+                    output: problem.message,
+                    ..Tests::without_result(TestStatus::Failed, None)
+                });
+            }
+            prepared => prepared?,
+        }
+        (self.plan.progress)(IntegrationStep::Testing);
+        let tests = supervisor.run_tests(config, &held.session, self.folder(), line).await;
+        supervisor.remember_tests(&candidate.tree, line, &tests)?;
+        Ok(tests)
+    }
+
+    pub async fn run_post_commit(&mut self, commit: &str) -> Result<()> {
+        if self.has_hook("post-commit") {
+            self.prepare().await?;
+            self.folder().set_head(None, commit)?;
+        }
+        self.run_hook("post-commit", &[]).await
+    }
+
+    /// Makes the scratch worktree, with the target's tip as its head and the candidate staged.
+    async fn prepare(&mut self) -> Result<()> {
+        let Plan { config, held, candidate, intent, .. } = self.plan;
+        if self.folder.is_none() {
+            (self.plan.progress)(IntegrationStep::SettingUp);
+            let repository = self.supervisor.project.repository()?;
+            let (name, path) = intent.scratch().expect("an integration names its scratch worktree");
+            let commit = repository.side(&candidate.tip, &candidate.tree)?;
+            let folder = Folder::create(
+                repository,
+                &Placement { name, path, branch: None, commit: &commit },
+                &config.worktree.copy,
+            )?;
+            folder.set_head(None, &candidate.tip)?;
+            folder.stage(&candidate.tree)?;
+            self.folder = Some(folder);
+        }
+        let folder = self.folder.as_mut().expect("it was just made");
+        self.supervisor.set_up(config, &held.session, folder).await
+    }
+
+    fn folder(&self) -> &Folder {
+        self.folder.as_ref().expect("the scratch worktree is prepared first")
+    }
+
+    fn has_hook(&self, name: &str) -> bool {
+        self.hooks
+            .join(name)
+            .metadata()
+            .is_ok_and(|hook| hook.is_file() && hook.permissions().mode() & 0o111 != 0)
+    }
+
+    async fn run_hook(&self, name: &str, arguments: &[&str]) -> Result<()> {
+        if !self.has_hook(name) {
+            return Ok(());
+        }
+        let Plan { config, held, .. } = self.plan;
+        // Through the shell, as git runs a hook that has no `#!` line.
+        let mut job = Job::shell(r#"GIT_EDITOR=: exec "$0" "$@""#, self.folder().path());
+        job.args.push(self.hooks.join(name).into());
+        job.args.extend(arguments.iter().map(Into::into));
+        // Husky's hooks are in `_`, and each runs the script of its name in the folder above.
+        let readable =
+            self.hooks.parent().filter(|_| self.hooks.ends_with("_")).unwrap_or(&self.hooks);
+        let access = Access { read: vec![readable.to_owned()], ..Access::default() };
+        let run =
+            self.supervisor.run_command_with(config, &held.session, job, None, &access).await?;
+        if run.succeeded() {
+            return Ok(());
+        }
+        Err(Problem::refused(
+            "HOOK_FAILED",
+            self.supervisor.explain(&format!("Your {name} hook"), &run),
+        )
+        .hint(
+            "Nothing was changed. Ask the agent for a fix, or give another message with --message.",
+        ))
+    }
+
+    /// Takes what the hooks changed into the session's worktree, and harvests that.
+    async fn review_again(&self, hooked: &str) -> Result<Problem> {
+        let (supervisor, Plan { config, held, candidate, .. }) = (self.supervisor, self.plan);
+        let (repository, name) = (supervisor.project.repository()?, &held.session.name);
+        let changes = repository.changes(&candidate.tree, hooked, Renames::Ignore)?;
+        let paths = Vec::from_iter(changes.iter().map(|change| change.path.to_string())).join(", ");
+        let problem = Problem::conflict(
+            "HOOK_CHANGED_TREE",
+            format!("Your hooks changed {paths}, so nothing was integrated"),
+        );
+        let mut folder = supervisor.folder(&held.worktree)?;
+        let snapshot = folder.snapshot()?;
+        let merge = repository.merge(
+            &repository.side(&candidate.tip, &candidate.tree)?,
+            &snapshot.tree,
+            hooked,
+        )?;
+        if !merge.clean {
+            return Ok(
+                problem.hint(format!("Run `anvil worktrees update {name}`, then integrate again."))
+            );
+        }
+        supervisor.move_worktree(
+            &held.worktree,
+            &mut folder,
+            snapshot,
+            &held.worktree.base,
+            &merge.tree,
+        )?;
+        supervisor.record_harvest(config, &held.session, &held.lock, Testing::Run).await?;
+        Ok(problem.hint(format!("Their changes are in a new review. Read it with `anvil worktrees diff {name}`, then integrate again.")))
+    }
+}
+
+impl Supervisor {
+    pub(super) fn remove_scratch(&self, intent: &Intent) -> Result<()> {
+        let Some((name, path)) = intent.scratch() else { return Ok(()) };
+        Folder::remove_scratch(self.project.repository()?, name, path)
+    }
+}
