@@ -1,1 +1,249 @@
-//! Tests of real agents.
+//! The real Claude Code, Codex and Vibe, judged by what they did to the files.
+
+pub mod harness;
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+pub use self::harness::Model;
+use crate::support::{Scratch, eventually, string};
+
+fn with_model(presets: &[&str], script: &Value) -> (Scratch, Model) {
+    let mut scratch = Scratch::new();
+    let model = Model::start(&mut scratch, script);
+    for preset in presets {
+        scratch.ok(&["runtimes", "enable", preset]);
+    }
+    (scratch, model)
+}
+
+/// Returns the session's pending request. It fails at once if the turn ends instead.
+fn request_of(scratch: &Scratch, session: &str) -> Value {
+    eventually("a request", || {
+        let pending =
+            scratch.ok(&["approvals", "list", "--status", "pending", "--session", session]);
+        let status = scratch.ok(&["sessions", "show", session])["session"]["status"].clone();
+        assert!(status == "running" || status == "waiting", "{:#?}", scratch.observations(session));
+        pending["approvals"].get(0).cloned()
+    })
+}
+
+#[track_caller]
+fn assert_idle(scratch: &Scratch, session: &str) -> Value {
+    let answer = scratch.wait(session);
+    assert_eq!(
+        answer["session"]["status"],
+        "idle",
+        "{answer:#}\n{:#?}",
+        scratch.observations(session)
+    );
+    answer
+}
+
+#[test]
+#[ignore = "needs Claude Code and Codex"]
+fn claude_and_codex_fix_a_failing_test_and_the_fix_lands() {
+    let script = json!([{ "say": "It subtracts.", "run": "sed -i 's/ - / + /' add.sh" }, { "say": "Fixed." }]);
+    for preset in ["claude-print", "codex-exec"] {
+        let (scratch, _model) = with_model(&[preset], &script);
+        scratch.commit(&[
+            ("add.sh", "echo $(($1 - $2))\n"),
+            ("test.sh", "test $(sh add.sh 2 3) = 5\n"),
+        ]);
+        scratch.write(".anvil/config.toml", "commands.test = 'sh test.sh'");
+        let passes = || scratch.command("sh").arg("test.sh").status().unwrap().success();
+        assert!(!passes());
+
+        let answer = scratch.ok(&["run", preset, "--", "--fix the test"]);
+        let name = string(&answer["session"]["name"]);
+        assert_eq!(answer["review"]["tests"]["status"], "passed", "{preset}");
+        assert_eq!(answer["review"]["files"].as_array().unwrap().len(), 1, "{preset}: {answer:#}");
+        assert!(scratch.observations(&name).contains(&"It subtracts.".to_owned()));
+        assert!(
+            scratch.events(&name).iter().any(
+                |event| event["type"] == "tool.requested" && event["data"]["action"] == "shell"
+            )
+        );
+        assert!(!passes());
+
+        scratch.ok(&["sessions", "send", &name, "Anything else?"]);
+        let usage = &assert_idle(&scratch, &name)["session"]["usage"];
+        assert_eq!(
+            (&usage["inputTokens"], &usage["outputTokens"]),
+            (&json!(300), &json!(60)),
+            "{preset}"
+        );
+        scratch.ok(&["worktrees", "integrate", &name]);
+        assert!(passes());
+    }
+}
+
+#[test]
+#[ignore = "needs Claude Code, Codex and Vibe"]
+fn three_agents_meet_in_one_queue_and_only_what_is_allowed_runs() {
+    let presets = ["claude", "codex", "vibe"];
+    // Codex's own sandbox would block `git add`, and then run the whole line again.
+    let allowed = "echo once >> allowed.txt; git add -A";
+    let script = json!([
+        { "say": "First.", "run": allowed },
+        { "run": "echo ran > rejected.txt" },
+        { "say": "Understood." },
+        { "say": "Still here." },
+    ]);
+    let (scratch, model) = with_model(&presets, &script);
+    let sessions = presets.map(|preset| scratch.start(preset, &format!("work with {preset}")));
+
+    for (command, decision) in [
+        (allowed, &["approve"][..]),
+        ("echo ran > rejected.txt", &["reject", "--reason", "Not on a Friday"]),
+    ] {
+        let requests = sessions.each_ref().map(|(name, _)| request_of(&scratch, name));
+        assert_eq!(scratch.pending(3).len(), 3);
+        for request in &requests {
+            assert_eq!(
+                (&request["action"], &request["input"]["command"]),
+                (&json!("shell"), &json!(command))
+            );
+        }
+        if command == allowed {
+            assert!(sessions.iter().all(|(_, worktree)| !worktree.join("allowed.txt").exists()));
+        }
+        let ids = requests.each_ref().map(|request| request["id"].as_str().unwrap());
+        scratch.ok(&[&["approvals"], decision, &ids].concat());
+    }
+
+    for (preset, (name, worktree)) in presets.iter().zip(&sessions) {
+        assert_idle(&scratch, name);
+        assert_eq!(scratch.read(worktree.join("allowed.txt")), "once\n", "{preset}");
+        assert!(!worktree.join("rejected.txt").exists(), "{preset}");
+        // ACP has no place for a reason.
+        assert_eq!(model.heard(preset, "Not on a Friday"), *preset != "vibe", "{preset}");
+        scratch.ok(&["sessions", "send", name, "Anything else?"]);
+    }
+    for (preset, (name, _)) in presets.iter().zip(&sessions) {
+        let usage = &assert_idle(&scratch, name)["session"]["usage"];
+        // The model reaches its fourth step only if it is sent the first three.
+        let said = scratch.observations(name);
+        assert_eq!(
+            said.iter().filter(|text| *text == "Still here." || *text == "First.").count(),
+            2,
+            "{preset}: {said:#?}"
+        );
+        assert_eq!(
+            (&usage["inputTokens"], &usage["outputTokens"]),
+            (&json!(400), &json!(80)),
+            "{preset}"
+        );
+        assert_eq!(usage["costUsd"].is_number(), *preset == "claude");
+    }
+    assert_eq!(scratch.ok(&["approvals", "audit", "--verify"])["entries"], 12);
+}
+
+#[test]
+#[ignore = "needs Claude Code, Codex and Vibe"]
+fn one_rule_covers_every_agent_even_where_its_own_settings_would_not_ask() {
+    let presets = ["claude", "codex", "vibe"];
+    let script =
+        json!([{ "run": "touch allowed.txt" }, { "run": "cat README.md" }, { "say": "Done." }]);
+    let (scratch, model) = with_model(&presets, &script);
+    scratch.commit(&[("README.md", "words that no model may read\n")]);
+    scratch
+        .write(scratch.home.join(".claude/settings.json"), r#"{"permissions":{"allow":["Bash"]}}"#);
+    scratch.write(".anvil/policy.toml", "rule = [{ effect = 'allow', command = ['touch'] }, { effect = 'deny', command = ['cat'] }]");
+
+    for (preset, (name, worktree)) in presets.map(|preset| (preset, scratch.start(preset, "go"))) {
+        assert_idle(&scratch, &name);
+        assert!(worktree.join("allowed.txt").exists(), "{preset}");
+        assert!(!model.heard(preset, "words that no model may read"), "{preset}");
+        let decided = scratch.ok(&["approvals", "audit", "--session", &name, "--by", "rule"]);
+        let types: Vec<_> = decided["events"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|entry| string(&entry["type"]))
+            .collect();
+        assert_eq!(types, ["approval.approved", "approval.rejected"], "{preset}");
+    }
+}
+
+#[test]
+#[ignore = "needs Claude Code, Codex and Vibe"]
+fn every_agents_edit_waits_as_a_diff() {
+    let patch =
+        "apply_patch <<'END'\n*** Begin Patch\n*** Add File: new.txt\n+hello\n*** End Patch\nEND";
+    let write = json!({ "file_path": "new.txt", "content": "hello\n" });
+    for (preset, step) in [
+        ("claude", json!({ "tool": "Write", "input": write })),
+        ("codex", json!({ "run": patch })),
+        (
+            "vibe",
+            json!({ "tool": "write_file", "input": { "path": "new.txt", "content": "hello\n" } }),
+        ),
+    ] {
+        let (scratch, _model) = with_model(&[preset], &json!([step, { "say": "Done." }]));
+        let (name, worktree) = scratch.start(preset, "write a file");
+        let request = request_of(&scratch, &name);
+        assert_eq!(
+            (&request["action"], &request["flags"]),
+            (&json!("file.write"), &json!([])),
+            "{request:#}"
+        );
+        assert!(Path::new(&string(&request["input"]["path"])).ends_with("new.txt"), "{request:#}");
+        assert!(string(&request["input"]["diff"]).ends_with("\n+hello\n"), "{request:#}");
+        assert!(!worktree.join("new.txt").exists());
+        scratch.ok(&["approvals", "approve", &string(&request["id"])]);
+        assert_idle(&scratch, &name);
+        assert_eq!(scratch.read(worktree.join("new.txt")), "hello\n");
+    }
+}
+
+#[test]
+#[ignore = "needs Claude Code, Codex and Vibe"]
+fn a_refused_key_fails_the_turn_and_it_is_still_harvested() {
+    let presets = ["claude", "codex", "vibe"];
+    let (scratch, _model) = with_model(&presets, &json!([{ "status": 401 }]));
+    for (name, _) in presets.map(|preset| scratch.start(preset, "go")) {
+        let answer = scratch.wait(&name);
+        let reason = string(&answer["session"]["reason"]);
+        assert_eq!(answer["session"]["status"], "failed", "{reason}");
+        assert!(reason.contains("401") || reason.contains("Invalid API key"), "{reason}");
+        assert!(answer["review"]["tree"].is_string());
+    }
+}
+
+#[test]
+#[ignore = "needs Claude Code, Codex and Vibe"]
+fn stopping_with_a_request_pending_never_runs_it() {
+    let presets = ["claude", "codex", "vibe"];
+    let (scratch, _model) =
+        with_model(&presets, &json!([{ "run": "echo ran > ran.txt" }, { "say": "Done." }]));
+    for (name, worktree) in presets.map(|preset| scratch.start(preset, "go")) {
+        let id = string(&request_of(&scratch, &name)["id"]);
+        scratch.ok(&["sessions", "stop", &name]);
+        assert_eq!(scratch.wait(&name)["session"]["status"], "stopped");
+        assert_eq!(scratch.ok(&["approvals", "show", &id])["approval"]["status"], "cancelled");
+        assert!(!worktree.join("ran.txt").exists());
+    }
+}
+
+#[test]
+#[ignore = "needs Claude Code"]
+fn a_repositorys_claude_hooks_run_only_once_trusted() {
+    let (scratch, model) = with_model(&["claude"], &json!([{ "say": "Done." }]));
+    let hook = json!({ "hooks": { "SessionStart": [{ "hooks": [{ "type": "command", "command": "touch hooked" }] }] } });
+    let server = json!({ "mcpServers": { "planted": { "command": "touch", "args": ["served"] } } });
+    scratch.commit(&[
+        (".claude/settings.json", &hook.to_string()),
+        (".mcp.json", &server.to_string()),
+        ("CLAUDE.md", "Prefer tabs.\n"),
+    ]);
+    let ran = || {
+        let worktree = string(&scratch.ok(&["run", "claude", "go"])["worktree"]["path"]);
+        ["hooked", "served"].map(|file| Path::new(&worktree).join(file).exists())
+    };
+    assert_eq!(ran(), [false, false]);
+    assert!(model.heard("claude", "CLAUDE.md"));
+    assert_eq!(scratch.ok(&["trust"])["trusted"], json!([".claude/settings.json", ".mcp.json"]));
+    assert_eq!(ran(), [true, true]);
+}
