@@ -8,6 +8,7 @@ use futures_util::future::join_all;
 use super::command::capture;
 use super::{Config, ProjectFile, Supervisor};
 use crate::bridge::{self, Resolved};
+use crate::model::containment::Level;
 use crate::model::runtime::{Runtime, RuntimeRow, Tier};
 use crate::model::{Context, Problem, Result};
 use crate::process::{Job, own_program};
@@ -79,7 +80,10 @@ impl Supervisor {
             )
             .hint(format!("Run `anvil runtimes enable {id}`.")));
         }
-        let resolved = bridge::resolve(row, self.root(), &own_program()?).ok_or_else(|| {
+        let on_host = bridge::resolve(row, self.root(), &own_program()?).map(|found| found.program);
+        let in_image =
+            (row.sandbox.backend == Some(Level::Docker)).then(|| row.launch.program.clone().into());
+        let program = on_host.or(in_image).ok_or_else(|| {
             let message =
                 format!("The program `{}` of the runtime `{id}` was not found", row.launch.program);
             Problem::not_found("RUNTIME_PROGRAM_MISSING", message).hint(
@@ -90,7 +94,7 @@ impl Supervisor {
             self.policy(None)?;
         }
         self.agent_hooks_trusted(row, self.root())?;
-        Ok((row, resolved.program))
+        Ok((row, program))
     }
 
     /// Returns the settings that the repository gives to enabled agents, which can hold hooks.

@@ -21,6 +21,11 @@ impl Model {
     /// Takes this thread offline, serves `script` (see `scripted_model.py`), and points the presets
     /// `claude`, `claude-print`, `codex`, `codex-exec` and `vibe` at it. None is enabled yet.
     pub fn start(scratch: &mut Scratch, script: &Value) -> Self {
+        Self::start_with(scratch, script, &[])
+    }
+
+    /// Like [`Self::start`], with more options for the server, such as `--cert` and `--key`.
+    pub fn start_with(scratch: &mut Scratch, script: &Value, options: &[&str]) -> Self {
         go_offline(scratch);
         let (script, log) = (
             scratch.write(scratch.top.join("script.json"), script.to_string()),
@@ -30,6 +35,7 @@ impl Model {
             .command(tools().join("main/bin/python"))
             .arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/scripted_model.py"))
             .args([&script, Path::new("--log"), &log])
+            .args(options)
             .stdout(Stdio::piped())
             .stderr(Stdio::null())
             .spawn()
@@ -39,14 +45,11 @@ impl Model {
         Self { server, url, log }
     }
 
-    /// Returns the body of each request so far whose path ends in `api`.
-    pub fn requests(&self, api: &str) -> Vec<String> {
+    /// Returns the `path`, `headers` and `body` of each request so far whose path ends in `api`.
+    pub fn requests(&self, api: &str) -> Vec<Value> {
         let log = std::fs::read_to_string(&self.log).unwrap_or_default();
         let requests = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        requests
-            .filter(|request| request["path"].as_str().unwrap().ends_with(api))
-            .map(|request| request["body"].to_string())
-            .collect()
+        requests.filter(|request| request["path"].as_str().unwrap().ends_with(api)).collect()
     }
 
     /// Returns whether the model of this preset was told `text`.
@@ -56,7 +59,7 @@ impl Model {
             "codex" | "codex-exec" => "/responses",
             _ => "/chat/completions",
         };
-        self.requests(api).iter().any(|body| body.contains(text))
+        self.requests(api).iter().any(|request| request["body"].to_string().contains(text))
     }
 }
 
