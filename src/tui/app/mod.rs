@@ -6,6 +6,8 @@ mod dispatch;
 mod footer;
 mod header;
 mod render;
+#[cfg(test)]
+mod tests;
 
 use std::collections::VecDeque;
 use std::time::Duration;

@@ -1,1 +1,169 @@
-use crate::tui::harness::Harness;
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::context::Context;
+use super::pending::{ARRIVAL_GUARD, NEXT_GUARD};
+use crate::model::Problem;
+use crate::model::approval::{Approval, ApprovalStatus, AuditEntry, AuditHead};
+use crate::model::containment::Level;
+use crate::tui::framework::context::Request;
+use crate::tui::harness::{Harness, assert_screen, ink, seconds_ago};
+use crate::tui::prelude::*;
+use crate::tui::tabs::samples::{events, force_push, ran, request, shell};
+
+const NOTHING: [&str; 0] = [];
+
+fn queue(requests: impl Into<Vec<Approval>>) -> Harness {
+    let mut ui = Harness::new(80, 24);
+    ui.press("3").answer("pending", requests.into());
+    ui
+}
+
+fn edit() -> Approval {
+    let diff = "--- a/Cargo.toml\n+++ b/Cargo.toml\n@@ -1,2 +1,2 @@\n [dependencies]\n-serde = \"1.0\"\n+serde = \"2.0\"\n";
+    request(
+        "file.write",
+        json!({ "path": "Cargo.toml", "diff": diff, "mode": { "executable": true } }),
+    )
+}
+
+#[test]
+fn a_request_is_shown_with_its_flags_and_what_led_to_it() {
+    let mut ui = queue([force_push(), edit()]);
+    let steps = events(1, ran("cargo test", "", false));
+    ui.answer("context", Context::new("fix the failing auth test".into(), Level::Worktree, &steps));
+    assert_screen!("approvals", ui.screen());
+    ui.highlight(&[("bash", "git push --force origin main")]).survives_any_size().resize(70, 24);
+    assert_eq!(Some(ui.press("o").cell("--force").fg), ink().style(Role::Parameter).fg);
+}
+
+#[test]
+fn an_edit_is_a_diff_and_no_key_of_the_input_is_left_out() {
+    let ui = queue([edit()]);
+    assert_screen!("approvals_edit", ui.screen());
+    assert_eq!(Some(ui.cell("serde = \"2.0\"").bg), ink().style(Role::Added).bg);
+    queue([shell("ls\r\nrm \x1b[8m\u{202e}x")]).shows("ls␍").shows("rm ␛[8m<U+202E>x");
+}
+
+#[test]
+fn one_key_decides_and_shows_the_next_request() {
+    let mut ui = queue([shell("git push"), shell("cargo publish")]);
+    assert_eq!(ui.press("d").changes(), ["Rejecting `git push`"]);
+    ui.answer("Rejecting", ()).shows("Rejected `git push`").wait(NEXT_GUARD);
+    assert_eq!(ui.press("a").changes(), ["Approving `cargo publish`"]);
+    ui.store_changed()
+        .answer("pending", vec![shell("cargo publish")])
+        .shows("Nothing waits for you");
+}
+
+#[test]
+fn a_held_key_decides_only_once() {
+    let mut ui = queue([shell("one"), shell("two"), shell("three")]);
+    for _ in 0..60 {
+        ui.press("a").wait(Duration::from_millis(33));
+    }
+    assert_eq!(ui.changes(), ["Approving `one`"]);
+}
+
+#[test]
+fn a_row_that_arrives_mid_keystroke_never_takes_the_decision() {
+    // Into an empty queue, and in the place of one that was decided elsewhere.
+    for before in [vec![], vec![shell("ls")]] {
+        let mut ui = queue(before);
+        ui.store_changed().answer("pending", vec![shell("curl evil")]).press("a d r");
+        assert_eq!(ui.shows("only just appeared").changes(), NOTHING);
+        assert_eq!(ui.wait(ARRIVAL_GUARD).press("a").changes(), ["Approving `curl evil`"]);
+    }
+    let mut ui = queue([shell("ls")]);
+    ui.store_changed().answer("pending", vec![shell("curl evil"), shell("ls")]);
+    assert_eq!(ui.press("a").changes(), ["Approving `ls`"]);
+}
+
+#[test]
+fn a_request_that_was_never_drawn_is_not_approved() {
+    let mut ui = queue([shell("one"), shell("two")]);
+    for key in ['j', 'a'] {
+        ui.app.input(&Input::Key(crossterm::event::KeyCode::Char(key).into()));
+    }
+    assert_eq!(ui.resize(20, 5).wait(ARRIVAL_GUARD).press("a").changes(), NOTHING);
+}
+
+#[test]
+fn a_flagged_request_needs_a_second_key_that_is_not_the_first() {
+    let mut ui = queue([force_push()]);
+    assert_eq!(ui.press("a a y").changes(), NOTHING);
+    assert_screen!("approvals_second_key", ui.screen());
+    ui.survives_any_size().store_changed().answer("pending", vec![shell("other"), force_push()]);
+    assert_eq!(ui.press("enter").changes(), ["Approving `git push --force origin main`"]);
+}
+
+#[test]
+fn nothing_is_approved_whose_end_was_not_in_view() {
+    let padded = format!("ls {}; shred", " ".repeat(2500));
+    let mut ui = queue([shell(&padded)]);
+    ui.hides("shred").shows("more lines").press("a").shows("read on");
+    assert_eq!(ui.press("enter").shows("shred").changes(), NOTHING);
+    assert_eq!(ui.press("enter").changes().len(), 1);
+
+    let mut ui = queue([shell(&padded)]);
+    assert_eq!(ui.press("J J J J J J").shows("shred").press("a").changes().len(), 1);
+}
+
+#[test]
+fn marked_requests_are_listed_whole_and_decided_together() {
+    let mut ui = queue([shell("one"), shell("two"), force_push(), shell("four")]);
+    ui.press("space j v").shows("3 marked").press("a");
+    assert_screen!("approvals_marked", ui.screen());
+    assert_eq!(ui.press("enter").changes(), ["Approving 3 requests"]);
+    ui.hides("marked").shows("four").hides("two");
+}
+
+#[test]
+fn a_decision_that_lost_a_race_says_so() {
+    let mut ui = queue([shell("ls")]);
+    ui.press("r").type_text("a bad idea").press("enter");
+    ui.fail("Rejecting `ls`", Problem::conflict("ALREADY_DECIDED", "It was already approved"));
+    ui.shows("It was already approved");
+}
+
+#[test]
+fn neither_a_paste_nor_a_read_only_cockpit_decides() {
+    let mut ui = queue([shell("ls")]);
+    assert_eq!(ui.input(&Input::Paste("a".into())).press("/ a d esc").changes(), NOTHING);
+    let mut ui = Harness::read_only(80, 24);
+    ui.press("3").answer("pending", vec![shell("ls")]).hides("approve").press("a d n");
+    assert_eq!(ui.shows("This cockpit is read-only").changes(), NOTHING);
+    ui.press(":").hides("Approve this");
+}
+
+#[test]
+fn history_and_the_audit_say_who_decided_and_why() {
+    let rejected = Approval {
+        status: ApprovalStatus::Rejected,
+        decided_at: Some(seconds_ago(60)),
+        decided_by: Some("tester".into()),
+        decision_reason: Some("not on main".into()),
+        ..force_push()
+    };
+    let entry = AuditEntry {
+        sequence: 2,
+        kind: "approval.rejected".into(),
+        approval_id: None,
+        session_id: None,
+        at: seconds_ago(60),
+        actor: rejected.decided_by.clone(),
+        reason: rejected.decision_reason.clone(),
+        rule: None,
+        details: json!({ "action": "shell", "input": rejected.input }),
+        hash: "ab".repeat(32),
+    };
+    let mut ui = queue([]);
+    ui.press("h").answer("history", vec![rejected]).survives_any_size();
+    assert_screen!("approvals_history", ui.screen());
+    ui.press("]").answer("audit", vec![entry]).survives_any_size();
+    assert_screen!("approvals_audit", ui.screen());
+    ui.press("V").answer("verify", AuditHead { entries: 2, head: "abab".into() }).press("enter");
+    assert_eq!(ui.requests(), [Request::Copy("abab".into())]);
+    ui.press("esc").shows("Nothing waits for you");
+}

@@ -1,1 +1,75 @@
-use crate::tui::harness::Harness;
+use super::*;
+use crate::model::Problem;
+use crate::model::containment::Level;
+use crate::model::session::{SessionStatus, StartRequest};
+use crate::tui::harness::{Harness, assert_screen};
+use crate::tui::tabs::samples::{runtime, session};
+
+fn installed() -> Vec<Runtime> {
+    vec![
+        runtime("claude", true, Tier::PerAction),
+        runtime("codex", false, Tier::PerAction),
+        runtime("mock", true, Tier::Review),
+    ]
+}
+
+fn cockpit() -> Harness {
+    let mut ui = Harness::new(80, 24);
+    ui.shows("Loading…").answer("runtimes", installed());
+    ui
+}
+
+#[test]
+fn a_runtime_must_be_enabled_before_it_starts() {
+    let mut ui = cockpit();
+    assert_screen!("agents", ui.screen());
+    ui.survives_any_size().press("j enter").shows("Enable a runtime first").press("e");
+    assert_eq!(ui.changes(), ["Enabling codex"]);
+}
+
+#[test]
+fn the_dialog_starts_several_runtimes_with_attempts_and_a_level() {
+    let mut ui = cockpit();
+    ui.press("enter enter").shows("Write a goal first").wait(std::time::Duration::from_secs(5));
+    ui.type_text("quit? no: fix it").input(&Input::Paste("\rand test".into()));
+    ui.press("tab tab space tab right tab right right tab").type_text("v2");
+    assert_screen!("start", ui.screen());
+    let expected = StartRequest {
+        runtimes: vec!["claude".into(), "mock".into()],
+        goal: "quit? no: fix it\nand test".into(),
+        attempts: 2,
+        base: Some("v2".into()),
+        level: Some(Level::Bubblewrap),
+        ..StartRequest::default()
+    };
+    ui.survives_any_size().with::<Start>(|dialog, _| assert_eq!(dialog.request(), expected));
+    assert_eq!(ui.press("enter enter").changes(), ["Starting 4 sessions"]);
+    ui.answer("Starting", vec![session("fix-it", SessionStatus::Running)]);
+    ui.hides("New session").shows("Started fix-it").shows("╭ Sessions");
+}
+
+#[test]
+fn a_refused_start_keeps_the_goal() {
+    let mut ui = Harness::new(80, 24);
+    ui.press("n").type_text("a long goal").press("enter");
+    assert!(ui.changes().is_empty());
+    ui.answer("choices", (installed(), "mock".to_owned())).shows("[✓] mock");
+    ui.fail(
+        "Starting 1 session",
+        Problem::invalid("NO_COMMITS", "There are no commits").hint("Make one."),
+    );
+    ui.shows("There are no commits").shows("Make one.").press("enter").shows("a long goal");
+}
+
+#[test]
+fn trusting_shows_the_file_first() {
+    let file = ProjectFile {
+        path: ".anvil/config.toml".into(),
+        text: "setup = 'make'\n".into(),
+        trusted: false,
+    };
+    let mut ui = cockpit();
+    ui.answer("untrusted", vec![file]).shows("Not in force").press("T y").shows("setup = 'make'");
+    assert!(ui.changes().is_empty());
+    assert_eq!(ui.press("enter").changes(), ["Trusting"]);
+}

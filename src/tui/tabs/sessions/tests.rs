@@ -1,1 +1,174 @@
-use crate::tui::harness::Harness;
+use std::ops::RangeInclusive;
+
+use proptest::prelude::*;
+use serde_json::json;
+
+use super::window::PAGE;
+use super::*;
+use crate::model::Problem;
+use crate::model::event::Event;
+use crate::model::session::Usage;
+use crate::tui::framework::context::Request;
+use crate::tui::harness::{Harness, assert_screen};
+use crate::tui::tabs::samples::{events, ran, said, session, session_id};
+
+fn cockpit(width: u16, height: u16, timeline: Vec<Event>) -> Harness {
+    let usage =
+        Usage { input_tokens: Some(12_340), output_tokens: Some(870), cost_usd: Some(0.042) };
+    let sessions = vec![
+        Session { usage, ..session("fix-auth-test", SessionStatus::Waiting) },
+        session("bump-deps", SessionStatus::Failed),
+    ];
+    let mut ui = Harness::new(width, height);
+    ui.press("2").answer("sessions", sessions).answer("timeline", timeline);
+    ui
+}
+
+fn story() -> Vec<Event> {
+    let output: String = (1..=30).map(|number| format!("test case_{number} ... ok\n")).collect();
+    let opening = [
+        ("runtime.task.started", json!({ "turn": 1, "text": "fix the failing auth test" })),
+        said("detail", "a protocol message"),
+        said("retry", "Overloaded; retry 1 of 10"),
+        said("message", "I will **run** the tests:\n\n- all of them"),
+    ];
+    let decided = json!({ "approvalId": "appr_1", "action": "shell", "summary": "rm -r target", "actor": "tester", "reason": "keep it" });
+    let ending = [("approval.requested", decided.clone()), ("approval.denied", decided)];
+    events(1, opening.into_iter().chain(ran("cargo test", &output, true)).chain(ending))
+}
+
+fn lines(ids: RangeInclusive<u64>) -> Vec<Event> {
+    let line =
+        |id| ("runtime.observation", json!({ "text": format!("line {id}."), "stream": "stdout" }));
+    events(*ids.start(), ids.map(line))
+}
+
+/// Answers every fetch as a store of `total` lines would.
+fn serve(ui: &mut Harness, total: u64) {
+    while ui.is_waiting_for("timeline") {
+        let mut page = None;
+        ui.with::<Sessions>(|tab, _| page = tab.timeline.asked);
+        let ids = match page.unwrap() {
+            crate::model::event::Page::After { id, limit } => id + 1..=total.min(id + limit as u64),
+            crate::model::event::Page::Before { id, limit } => {
+                let end = total.min(id - 1);
+                end.saturating_sub(limit as u64) + 1..=end
+            }
+        };
+        ui.answer("timeline", lines(ids));
+    }
+}
+
+#[test]
+fn the_timeline_tells_a_story_with_output_folded() {
+    let mut ui = cockpit(80, 24, story());
+    assert_screen!("sessions", ui.screen());
+    ui.survives_any_size().press("enter").survives_any_size().hides("case_30").hides("protocol");
+    ui.press("z").shows("case_30").press("z").click("case_2").shows("case_30");
+    ui.press("Y");
+    assert_eq!(ui.requests(), [Request::Copy("I will **run** the tests:\n\n- all of them".into())]);
+}
+
+#[test]
+fn the_raw_view_shows_every_event_as_json() {
+    let mut ui = cockpit(80, 24, story());
+    ui.press("enter r").answer("timeline", story()).press("g").answer("timeline", story());
+    ui.shows(r#""type": "runtime.task.started""#).shows("a protocol message");
+}
+
+#[test]
+fn empty_and_failed_look_different() {
+    let mut ui = Harness::new(80, 24);
+    ui.press("2").answer("sessions", Vec::<Session>::new()).shows("Press n to start one");
+    ui.store_changed().fail("sessions", Problem::failed("STORE_CORRUPT", "The store is corrupt"));
+    ui.shows("✗ The store is corrupt").hides("No sessions");
+}
+
+#[test]
+fn scrolling_up_stops_following_and_the_end_resumes_it() {
+    let mut ui = cockpit(80, 24, lines(1..=50));
+    ui.press("enter k").hides("line 50.").shows("paused at 49");
+    serve(ui.store_changed(), 60);
+    ui.hides("line 50.").press("G").shows("line 60.");
+    serve(ui.store_changed(), 100_000);
+    ui.shows("line 100000.").press("f");
+    serve(ui.store_changed(), 100_001);
+    ui.shows("line 100000.").shows("line 99981.").hides("line 100001.");
+}
+
+#[test]
+fn paging_through_a_long_session_skips_nothing_and_holds_little() {
+    let mut ui = cockpit(60, 44, lines(1851..=2000));
+    ui.press("enter");
+    for (key, step) in [("pageup", -39), ("pagedown", 39)] {
+        for page in 1..=40 {
+            serve(ui.press(key), 2000);
+            let top = if step < 0 { 1961 } else { 401 } + page * step;
+            assert!(
+                ui.screen().lines().nth(2).unwrap().contains(&format!("line {top}.")),
+                "{}",
+                ui.screen()
+            );
+            ui.with::<Sessions>(|tab, _| assert!(tab.timeline.held() <= 4 * PAGE));
+        }
+    }
+    serve(ui.press("g"), 2000);
+    ui.shows("line 1.");
+}
+
+#[test]
+fn a_search_reaches_beyond_the_window_and_takes_the_n_key() {
+    let mut ui = cockpit(80, 24, lines(9851..=10_000));
+    ui.press("enter /").type_text("LINE 77.").press("enter").answer("find", Some(77u64));
+    serve(&mut ui, 10_000);
+    assert_eq!(Some(ui.cell("line 77.").bg), crate::tui::harness::ink().style(Role::Match).bg);
+    ui.press("n").answer("find", None::<u64>).shows("is not in this session").hides("New session");
+    ui.press("esc n").shows("New session");
+}
+
+#[test]
+fn a_late_answer_for_another_session_is_dropped() {
+    let mut ui = cockpit(80, 24, lines(1..=3));
+    ui.store_changed().press("j").answer("timeline", lines(4..=4)).hides("line 4.");
+    ui.answer("timeline", lines(7..=7)).shows("line 7.");
+}
+
+#[test]
+fn a_place_opens_its_session_before_the_list_has_loaded() {
+    let mut ui = Harness::new(80, 24);
+    ui.with::<Sessions>(|_, cx| cx.goto(Place::Timeline(session_id("second"), Some(500))));
+    ui.answer(
+        "sessions",
+        vec![session("first", SessionStatus::Idle), session("second", SessionStatus::Idle)],
+    );
+    serve(&mut ui, 1000);
+    ui.shows("second · claude").shows("▌  line 500.");
+}
+
+#[test]
+fn stopping_asks_first_and_a_failed_message_is_not_lost() {
+    let mut ui = cockpit(80, 24, story());
+    ui.press("x").shows("Stop fix-auth-test?").press("esc j x").shows("It is not running");
+    ui.press("k m").shows("does not answer the request").type_text("also lint").press("enter");
+    assert_eq!(ui.changes(), ["Sending to fix-auth-test"]);
+    ui.fail("Sending", Problem::failed("STORE_FULL", "The disk is full")).shows("The disk is full");
+    ui.press("enter").shows("also lint").press("esc x enter");
+    assert_eq!(ui.changes(), ["Stopping fix-auth-test"]);
+}
+
+proptest! {
+    #![proptest_config(crate::model::seeded(24))]
+
+    #[test]
+    fn no_text_of_an_agent_reaches_the_terminal_raw(
+        text in "[\\x00-\\x7f\u{9b}\u{202e}\u{301}日🙂]{0,200}", width in 0..140u16, height in 0..50u16,
+    ) {
+        let told = ["message", "output", "thinking"].map(|kind| said(kind, &text));
+        let other = [("later.type", json!({ &text: &text }))];
+        let mut ui = cockpit(80, 24, events(1, told.into_iter().chain(ran(&text, &text, false)).chain(other)));
+        for key in ["", "enter", "z", "ctrl-u"] {
+            let screen = ui.resize(width, height).press(key).screen();
+            prop_assert!(!screen.replace('\n', "").contains(crate::model::text::is_hidden));
+        }
+    }
+}

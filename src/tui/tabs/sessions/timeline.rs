@@ -26,7 +26,8 @@ pub struct Timeline {
     /// Changes when the window starts afresh, so that answers for the old one are dropped.
     generation: u64,
     restart: Option<Fetch>,
-    fetching: bool,
+    /// The page that is being fetched.
+    pub asked: Option<Page>,
     loaded: bool,
     /// Whether the store has changed since the newest events were read.
     grown: bool,
@@ -62,7 +63,7 @@ impl Timeline {
 
     fn start_afresh(&mut self, fetch: Fetch) {
         self.generation += 1;
-        (self.restart, self.fetching, self.scroll) = (Some(fetch), false, 0);
+        (self.restart, self.asked, self.scroll) = (Some(fetch), None, 0);
     }
 
     pub fn may_have_grown(&mut self) {
@@ -140,14 +141,17 @@ impl Timeline {
         match input {
             Input::Wheel(at, rows) if self.area.contains(*at) => self.scroll += rows,
             Input::Click(at) if self.area.contains(*at) => {
-                let Some(&id) = self.in_view.get(usize::from(at.y - self.area.y)) else { return false };
+                let Some(&id) = self.in_view.get(usize::from(at.y - self.area.y)) else {
+                    return false;
+                };
                 if !self.flipped.remove(&id) {
                     self.flipped.insert(id);
                 }
                 self.rows.remove(&id);
             }
             _ if self.query.input(input) => {
-                self.search = (self.query.is_active() && !self.query.is_typing()).then_some(Nav::Next);
+                self.search =
+                    (self.query.is_active() && !self.query.is_typing()).then_some(Nav::Next);
             }
             _ => return false,
         }
@@ -157,7 +161,8 @@ impl Timeline {
     fn wanted(&self) -> Option<Fetch> {
         let index = |id: Option<&u64>| id.map_or(0, |id| self.window.index(*id));
         let near_start = index(self.in_view.first()) < MARGIN;
-        let near_end = self.anchor.is_none() || index(self.in_view.last()) + MARGIN >= self.window.events.len();
+        let near_end = self.anchor.is_none()
+            || index(self.in_view.last()) + MARGIN >= self.window.events.len();
         match self.restart {
             Some(fetch) => Some(fetch),
             // Reading through a flood would only fall behind it.
@@ -173,21 +178,30 @@ impl Timeline {
         if let Some(direction) = self.search.take() {
             self.find(session.clone(), direction, cx);
         }
-        let Some(fetch) = self.wanted().filter(|_| !self.fetching && self.failure.is_none()) else { return };
+        let Some(fetch) = self.wanted().filter(|_| self.asked.is_none() && self.failure.is_none())
+        else {
+            return;
+        };
         let (page, generation) = (self.window.page(fetch), self.generation);
-        self.fetching = true;
+        self.asked = Some(page);
         self.grown &= !matches!(fetch, Fetch::End | Fetch::Newer);
-        cx.load("timeline", move |supervisor| supervisor.events(&session, page), move |tab, events, _| {
-            if tab.timeline.generation == generation {
-                tab.timeline.accept(fetch, events);
-            }
-        });
+        cx.load(
+            "timeline",
+            move |supervisor| supervisor.events(&session, page),
+            move |tab, events, _| {
+                if tab.timeline.generation == generation {
+                    tab.timeline.accept(fetch, events);
+                }
+            },
+        );
     }
 
     fn accept(&mut self, fetch: Fetch, events: Result<Vec<Event>>) {
-        self.fetching = false;
+        self.asked = None;
         let Ok(events) = events.map_err(|problem| self.failure = Some(problem)) else { return };
-        self.window.accept(fetch, events, |event| self.raw || Some(event.id) == self.hit || entry::is_told(event));
+        self.window.accept(fetch, events, |event| {
+            self.raw || Some(event.id) == self.hit || entry::is_told(event)
+        });
         (self.restart, self.loaded) = (None, true);
         if fetch != Fetch::Newer {
             self.rows.clear();
@@ -198,11 +212,15 @@ impl Timeline {
         let needle = self.query.text();
         let id = self.hit.or(self.in_view.first().map(|top| top.saturating_sub(1))).unwrap_or(0);
         let (onwards, around) = match direction {
-            Nav::Previous => (Page::Before { id, limit: 1 }, Page::Before { id: u64::MAX, limit: 1 }),
+            Nav::Previous => {
+                (Page::Before { id, limit: 1 }, Page::Before { id: u64::MAX, limit: 1 })
+            }
             _ => (Page::After { id, limit: 1 }, Page::After { id: 0, limit: 1 }),
         };
         let asked = (Some(session.clone()), needle.clone());
-        let work = move |supervisor: &crate::supervisor::Supervisor| match supervisor.find_event(&session, &needle, onwards)? {
+        let work = move |supervisor: &crate::supervisor::Supervisor| match supervisor
+            .find_event(&session, &needle, onwards)?
+        {
             None => supervisor.find_event(&session, &needle, around),
             found => Ok(found),
         };
@@ -254,11 +272,13 @@ impl Timeline {
 
     /// Applies the scrolling that waits, and returns the top of the view.
     fn place(&mut self, ink: &Ink) -> Spot {
-        let (count, height) = (self.window.events.len(), usize::from(self.area.height).cast_signed());
+        let (count, height) =
+            (self.window.events.len(), usize::from(self.area.height).cast_signed());
         let end = self.walk((count, 0), -height, ink);
         if let Some(hit) = self.hit.filter(|_| self.seeking && self.restart.is_none()) {
             let (index, query) = (self.window.index(hit).min(count - 1), self.query.text());
-            let row = self.rows(index, ink).iter().position(|row| contains(row, &query)).unwrap_or(0);
+            let row =
+                self.rows(index, ink).iter().position(|row| contains(row, &query)).unwrap_or(0);
             (self.anchor, self.scroll, self.seeking) = (Some((hit, row)), -height / 3, false);
         }
         let top = match self.anchor {
@@ -267,9 +287,11 @@ impl Timeline {
         };
         let scroll = std::mem::take(&mut self.scroll);
         let top = self.walk(top, scroll, ink).min(end);
-        let follows = top == end && (self.anchor.is_none() || (scroll > 0 && !self.window.has_newer));
+        let follows =
+            top == end && (self.anchor.is_none() || (scroll > 0 && !self.window.has_newer));
         if self.restart.is_none() {
-            self.anchor = self.window.events.get(top.0).filter(|_| !follows).map(|event| (event.id, top.1));
+            self.anchor =
+                self.window.events.get(top.0).filter(|_| !follows).map(|event| (event.id, top.1));
         }
         top
     }
@@ -278,7 +300,9 @@ impl Timeline {
         self.area = self.query.render(area, buf, ink);
         self.in_view.clear();
         let layout = (area.width, ink.epoch());
-        if std::mem::replace(&mut self.laid_out_for, layout) != layout || self.rows.len() > 8 * MARGIN {
+        if std::mem::replace(&mut self.laid_out_for, layout) != layout
+            || self.rows.len() > 8 * MARGIN
+        {
             self.rows.clear();
         }
         if let Some(problem) = &self.failure {
@@ -305,15 +329,25 @@ impl Timeline {
             self.in_view.resize(lines.len(), id);
         }
         draw(lines, self.area, buf);
-        for (_, row) in self.in_view.iter().zip(self.area.rows()).filter(|(id, _)| Some(**id) == self.hit) {
-            draw([ink.line(Role::Warning, "▌")], Rect { x: row.x.saturating_sub(1), width: 1, ..row }, buf);
+        for (_, row) in
+            self.in_view.iter().zip(self.area.rows()).filter(|(id, _)| Some(**id) == self.hit)
+        {
+            draw(
+                [ink.line(Role::Warning, "▌")],
+                Rect { x: row.x.saturating_sub(1), width: 1, ..row },
+                buf,
+            );
         }
     }
 
     /// Returns what to write on the frame: where the view is, the status and the usage.
     pub fn note(&self, session: &Session, ink: &Ink) -> Line<'static> {
         let (mark, role) = status::of_session(session.status);
-        let mark = if session.status == SessionStatus::Running { ink.spinner() } else { ink.span(role, mark) };
+        let mark = if session.status == SessionStatus::Running {
+            ink.spinner()
+        } else {
+            ink.span(role, mark)
+        };
         let at = self.in_view.last().filter(|_| self.anchor.is_some());
         let parts = [
             self.raw.then(|| "raw".to_owned()),
@@ -321,7 +355,8 @@ impl Timeline {
             (session.queued_messages > 0).then(|| format!("{} queued", session.queued_messages)),
             usage(&session.usage),
         ];
-        let parts = parts.into_iter().flatten().map(|part| ink.span(Role::Muted, format!(" · {part}")));
+        let parts =
+            parts.into_iter().flatten().map(|part| ink.span(Role::Muted, format!(" · {part}")));
         [mark, ink.span(role, format!(" {}", session.status))].into_iter().chain(parts).collect()
     }
 }
