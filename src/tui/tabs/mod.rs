@@ -3,9 +3,9 @@
 pub mod approvals;
 mod defined;
 pub mod runtimes;
-mod sandboxes;
 #[cfg(test)]
 pub mod samples;
+mod sandboxes;
 pub mod sessions;
 mod worktrees;
 
@@ -36,6 +36,7 @@ pub fn panes() -> Vec<Pane> {
         (Tab::Approvals, mount(approvals::Pending::default())),
         (Tab::Approvals, mount(approvals::History::default())),
         (Tab::Approvals, mount(approvals::Audit::default())),
+        (Tab::Approvals, mount(approvals::Rules::default())),
         (Tab::Sandboxes, mount(sandboxes::Sandboxes::default())),
         (Tab::Worktrees, mount(worktrees::Worktrees::default())),
     ];

@@ -1,7 +1,7 @@
 //! The cockpit on a real pseudo-terminal.
 
 mod looks;
-mod pty;
+pub mod pty;
 mod sessions;
 mod terminal;
 mod worktrees;

@@ -52,6 +52,19 @@ fn a_rejected_action_does_not_run_and_its_reason_is_kept() {
 }
 
 #[test]
+fn always_lets_the_same_command_through_afterwards() {
+    let scratch = Scratch::new();
+    scratch.gated_runtime("asker", "ask 'make check' && ask 'make check' && touch both");
+    let (name, worktree) = scratch.start("asker", "check twice");
+    let mut terminal = Terminal::cockpit(&scratch, &[]);
+    terminal.send("3").sees("make check").decides("A", "In this project").send("project\r");
+    terminal.sees("[[rule]]").send("\r").sees("allowed from now on");
+    scratch.wait(&name);
+    assert!(worktree.join("both").exists());
+    terminal.send("[").sees("allow make check");
+}
+
+#[test]
 fn sessions_outlive_the_cockpit_and_its_terminal() {
     let scratch = Scratch::new();
     scratch.gated_runtime("asker", ASKS_TWICE);

@@ -1,6 +1,6 @@
 //! The newest links of the audit's chain, and checking the whole of it.
 
-use super::Pending;
+use super::back_to_queue;
 use crate::model::approval::{AuditEntry, AuditFilter, AuditHead};
 use crate::tui::prelude::*;
 
@@ -46,10 +46,21 @@ fn describe(doc: &mut Doc, entry: &AuditEntry) {
 fn row(entry: &AuditEntry, width: usize, ink: &Ink) -> Vec<Line<'static>> {
     let outcome = entry.kind.strip_prefix("approval.").and_then(|word| word.parse().ok());
     let (mark, role) = outcome.map_or(("·", Role::Text), status::of_approval);
-    let summary = crate::model::approval::summary(entry.details["action"].as_str().unwrap_or_default(), &entry.details["input"]);
+    let summary = crate::model::approval::summary(
+        entry.details["action"].as_str().unwrap_or_default(),
+        &entry.details["input"],
+    );
     vec![
-        spread(ink.span(role, format!("{mark} {}", entry.kind)), ink.span(Role::Faint, format!("#{}", entry.sequence)), width),
-        spread(ink.span(Role::Muted, format!("  {summary}")), ink.span(Role::Muted, ink.age(entry.at)), width),
+        spread(
+            ink.span(role, format!("{mark} {}", entry.kind)),
+            ink.span(Role::Faint, format!("#{}", entry.sequence)),
+            width,
+        ),
+        spread(
+            ink.span(Role::Muted, format!("  {summary}")),
+            ink.span(Role::Muted, ink.age(entry.at)),
+            width,
+        ),
     ]
 }
 
@@ -59,8 +70,12 @@ impl Audit {
             Ok(chain) => chain,
             Err(problem) => return cx.fail(problem),
         };
-        let text = format!("All {entries} entries check out. Keep the head elsewhere, to show later that none was rewritten:\n\n{head}");
-        cx.confirm(Confirm::new("The audit is intact", "copy the head", text), |_, cx| cx.copy("the head", head));
+        let text = format!(
+            "All {entries} entries check out. Keep the head elsewhere, to show later that none was rewritten:\n\n{head}"
+        );
+        cx.confirm(Confirm::new("The audit is intact", "copy the head", text), |_, cx| {
+            cx.copy("the head", head)
+        });
     }
 }
 
@@ -70,7 +85,8 @@ impl View for Audit {
     const NAME: &'static str = "audit";
     const TITLE: &'static str = "Audit";
     const BINDINGS: &'static [Binding<Action>] = &[
-        Binding::new("verify", "V", Action::Verify, "Check every link of the chain").footer("verify"),
+        Binding::new("verify", "V", Action::Verify, "Check every link of the chain")
+            .footer("verify"),
         Binding::new("copy", "y", Action::Copy, "Copy this entry as JSON").footer("copy"),
     ];
 
@@ -80,7 +96,12 @@ impl View for Audit {
                 cx.notice("Checking the chain…");
                 cx.load("verify", |supervisor| supervisor.verify_audit(), Self::verified);
             }
-            Action::Copy => self.browser.list.selected().into_iter().for_each(|entry| cx.copy("the entry", entry.haystack())),
+            Action::Copy => self
+                .browser
+                .list
+                .selected()
+                .into_iter()
+                .for_each(|entry| cx.copy("the entry", entry.haystack())),
         }
     }
 
@@ -89,11 +110,7 @@ impl View for Audit {
     }
 
     fn navigate(&mut self, nav: Nav, cx: &mut Cx<Self>) -> bool {
-        let taken = self.browser.navigate(nav);
-        if !taken && nav == Nav::Back {
-            cx.goto(Place::Pane(Pending::NAME));
-        }
-        taken
+        self.browser.navigate(nav) || back_to_queue(nav, cx)
     }
 
     fn is_typing(&self) -> bool {
@@ -102,17 +119,33 @@ impl View for Audit {
 
     fn refresh(&mut self, cx: &mut Cx<Self>) {
         let filter = AuditFilter { limit: Some(NEWEST), ..AuditFilter::default() };
-        cx.load("audit", move |supervisor| supervisor.audit(&filter), |pane, entries, _| {
-            pane.browser.list.set(entries.map(|entries| entries.into_iter().rev().collect()));
-        });
+        cx.load(
+            "audit",
+            move |supervisor| supervisor.audit(&filter),
+            |pane, entries, _| {
+                pane.browser.list.set(entries.map(|entries| entries.into_iter().rev().collect()));
+            },
+        );
     }
 
     fn render(&mut self, area: Rect, buf: &mut Buffer, ink: &Ink) {
         let [left, right] = split(area);
         let Browser { list, detail } = &mut self.browser;
-        let title = if list.items().len() == NEWEST { format!("Audit · newest {NEWEST}") } else { Self::TITLE.into() };
-        list.render(left, buf, ink, &title, "The audit is empty", |entry, width| row(entry, width, ink));
-        let inner = panel(right, buf, ink, list.selected().map_or("", |entry| &entry.kind), Focus::Elsewhere);
+        let title = if list.items().len() == NEWEST {
+            format!("Audit · newest {NEWEST}")
+        } else {
+            Self::TITLE.into()
+        };
+        list.render(left, buf, ink, &title, "The audit is empty", |entry, width| {
+            row(entry, width, ink)
+        });
+        let inner = panel(
+            right,
+            buf,
+            ink,
+            list.selected().map_or("", |entry| &entry.kind),
+            Focus::Elsewhere,
+        );
         if let Some(entry) = list.selected() {
             detail.lay_out(inner.width.into(), ink, entry.sequence, (), |doc| describe(doc, entry));
             detail.show(inner, buf, ink);

@@ -26,7 +26,9 @@ impl Pending {
     pub(super) fn intended(&mut self, cx: &mut Cx<Self>) -> Option<Approval> {
         let approval = self.browser.list.selected()?;
         let now = cx.ink().uptime;
-        if now < self.guarded_until || self.shown.as_ref().is_none_or(|(drawn, _)| *drawn != shown(approval)) {
+        if now < self.guarded_until
+            || self.shown.as_ref().is_none_or(|(drawn, _)| *drawn != shown(approval))
+        {
             self.guarded_until = self.guarded_until.max(now + REPEAT_GUARD);
             cx.warn("This request has only just appeared. Read it, then press again");
             return None;
@@ -38,7 +40,15 @@ impl Pending {
         if self.marked.is_empty() {
             return Some(vec![self.intended(cx)?]);
         }
-        Some(self.browser.list.items().iter().filter(|approval| self.marked.contains(&approval.id)).cloned().collect())
+        Some(
+            self.browser
+                .list
+                .items()
+                .iter()
+                .filter(|approval| self.marked.contains(&approval.id))
+                .cloned()
+                .collect(),
+        )
     }
 
     pub(super) fn decide(&mut self, verdict: Verdict, cx: &mut Cx<Self>) {
@@ -51,9 +61,13 @@ impl Pending {
         let Some(approvals) = self.targets(cx) else { return };
         let (verb, about) = match verdict {
             Verdict::Approve => ("Approve", "The reason goes into the audit."),
-            Verdict::Reject => ("Reject", "The reason goes into the audit, and to the agent if its protocol carries one."),
+            Verdict::Reject => (
+                "Reject",
+                "The reason goes into the audit, and to the agent if its protocol carries one.",
+            ),
         };
-        let prompt = Prompt::new(format!("{verb} {}", name(&approvals)), "Why?").about(about).optional();
+        let prompt =
+            Prompt::new(format!("{verb} {}", name(&approvals)), "Why?").about(about).optional();
         cx.prompt(prompt, move |pane, reason, cx| {
             let reason = Some(reason).filter(|reason| !reason.is_empty());
             pane.check(approvals, Decision { verdict, by: None, reason }, cx);
@@ -64,7 +78,9 @@ impl Pending {
     fn check(&mut self, approvals: Vec<Approval>, decision: Decision, cx: &mut Cx<Self>) {
         let flagged = approvals.iter().any(|approval| !approval.flags.is_empty());
         let (verb, at_once) = match (decision.verdict, approvals.as_slice()) {
-            (Verdict::Approve, [only]) => ("Approve", !flagged && self.shown == Some((shown(only), true))),
+            (Verdict::Approve, [only]) => {
+                ("Approve", !flagged && self.shown == Some((shown(only), true)))
+            }
             (Verdict::Approve, _) => ("Approve", false),
             (Verdict::Reject, _) => ("Reject", self.marked.is_empty() || decision.reason.is_some()),
         };
@@ -73,18 +89,28 @@ impl Pending {
         }
         let listed = approvals.clone();
         let verdict = decision.verdict;
-        let what = if flagged && approvals.len() == 1 { "this flagged request".into() } else { name(&approvals) };
-        let confirm = Confirm::with_body(format!("{verb} {what}?"), &verb.to_lowercase(), move |doc| {
-            for approval in &listed {
-                match verdict {
-                    Verdict::Approve => {
-                        doc.heading(request::title(approval));
-                        doc.barred(doc.ink.span(Role::Border, "│ "), |doc| whole(doc, approval));
+        let what = if flagged && approvals.len() == 1 {
+            "this flagged request".into()
+        } else {
+            name(&approvals)
+        };
+        let confirm =
+            Confirm::with_body(format!("{verb} {what}?"), &verb.to_lowercase(), move |doc| {
+                for approval in &listed {
+                    match verdict {
+                        Verdict::Approve => {
+                            doc.heading(request::title(approval));
+                            doc.barred(doc.ink.span(Role::Border, "│ "), |doc| {
+                                whole(doc, approval)
+                            });
+                        }
+                        Verdict::Reject => doc.text(
+                            Role::Text,
+                            format!("{}: {}", request::asker(approval), approval.summary),
+                        ),
                     }
-                    Verdict::Reject => doc.text(Role::Text, format!("{}: {}", request::asker(approval), approval.summary)),
                 }
-            }
-        });
+            });
         let confirm = if flagged { confirm.dangerous() } else { confirm };
         cx.confirm(confirm.wide().strict(), move |pane, cx| pane.send(&approvals, decision, cx));
     }
@@ -98,7 +124,13 @@ impl Pending {
     }
 
     /// Reports how decisions went, and lists again those that did not stand.
-    pub(super) fn settled(&mut self, ids: &[ApprovalId], outcome: Result<()>, notice: String, cx: &mut Cx<Self>) {
+    pub(super) fn settled(
+        &mut self,
+        ids: &[ApprovalId],
+        outcome: Result<()>,
+        notice: String,
+        cx: &mut Cx<Self>,
+    ) {
         match outcome {
             Ok(()) => cx.notice(notice),
             Err(problem) => {
@@ -118,8 +150,7 @@ impl Pending {
         self.withdraw(&ids, cx);
         let sent = ids.clone();
         let work = move |supervisor: &crate::supervisor::Supervisor| {
-            let outcomes: Vec<_> = sent.iter().map(|id| supervisor.decide(id, &decision)).collect();
-            first_failure(outcomes)
+            first_failure(supervisor.decide_each(&sent, &decision))
         };
         cx.try_run(format!("{doing} {name}"), work, move |pane, outcome, cx| {
             pane.settled(&ids, outcome, format!("{done} {name}"), cx);
@@ -138,7 +169,8 @@ fn first_failure<T>(outcomes: Vec<Result<T>>) -> Result<()> {
     let mut failures: Vec<_> = outcomes.into_iter().filter_map(Result::err).collect();
     let failed = failures.len();
     if let Some(first) = failures.first_mut().filter(|_| total > 1) {
-        first.message = format!("{failed} of {total} were not decided. The first: {}", first.message);
+        first.message =
+            format!("{failed} of {total} were not decided. The first: {}", first.message);
     }
     failures.into_iter().next().map_or(Ok(()), Err)
 }

@@ -1,6 +1,6 @@
 //! The requests that have been settled, newest first.
 
-use super::{Pending, request};
+use super::{Pending, back_to_queue, request};
 use crate::model::approval::{Approval, ApprovalFilter};
 use crate::tui::prelude::*;
 
@@ -24,7 +24,11 @@ fn describe(doc: &mut Doc, approval: &Approval) {
     doc.field("By", Role::Text, approval.decided_by.as_deref().unwrap_or_default());
     doc.field("Rule", Role::Text, approval.rule.as_deref().unwrap_or_default());
     doc.field("Reason", Role::Text, approval.decision_reason.as_deref().unwrap_or_default());
-    doc.field("When", Role::Text, doc.ink.date(approval.decided_at.unwrap_or(approval.requested_at)));
+    doc.field(
+        "When",
+        Role::Text,
+        doc.ink.date(approval.decided_at.unwrap_or(approval.requested_at)),
+    );
     doc.field("Id", Role::Muted, approval.id.short());
     doc.gap();
     request::lay_out(doc, approval);
@@ -36,7 +40,8 @@ impl View for History {
     const NAME: &'static str = "history";
     const TITLE: &'static str = "History";
     const BINDINGS: &'static [Binding<Action>] = &[
-        Binding::new("session", "enter", Action::Session, "Go to the session that asked").footer("session"),
+        Binding::new("session", "enter", Action::Session, "Go to the session that asked")
+            .footer("session"),
         Binding::new("pending", "h", Action::Pending, "Go back to the queue").footer("pending"),
         Binding::new("copy", "y", Action::Copy, "Copy the command or input").footer("copy"),
     ];
@@ -52,7 +57,9 @@ impl View for History {
 
     fn act(&mut self, action: Action, cx: &mut Cx<Self>) {
         match (action, self.browser.list.selected()) {
-            (Action::Session, Some(Approval { session_id: Some(id), .. })) => cx.goto(Place::Timeline(id.clone(), None)),
+            (Action::Session, Some(Approval { session_id: Some(id), .. })) => {
+                cx.goto(Place::Timeline(id.clone(), None))
+            }
             (Action::Copy, Some(approval)) => cx.copy("the request", request::copyable(approval)),
             _ => cx.goto(Place::Pane(Pending::NAME)),
         }
@@ -63,11 +70,7 @@ impl View for History {
     }
 
     fn navigate(&mut self, nav: Nav, cx: &mut Cx<Self>) -> bool {
-        let taken = self.browser.navigate(nav);
-        if !taken && nav == Nav::Back {
-            self.act(Action::Pending, cx);
-        }
-        taken
+        self.browser.navigate(nav) || back_to_queue(nav, cx)
     }
 
     fn is_typing(&self) -> bool {
@@ -75,26 +78,46 @@ impl View for History {
     }
 
     fn refresh(&mut self, cx: &mut Cx<Self>) {
-        let filter = ApprovalFilter { settled: true, limit: Some(NEWEST), ..ApprovalFilter::default() };
-        cx.load("history", move |supervisor| supervisor.approvals(&filter), |pane, approvals, _| pane.browser.list.set(approvals));
+        let filter =
+            ApprovalFilter { settled: true, limit: Some(NEWEST), ..ApprovalFilter::default() };
+        cx.load(
+            "history",
+            move |supervisor| supervisor.approvals(&filter),
+            |pane, approvals, _| pane.browser.list.set(approvals),
+        );
     }
 
     fn render(&mut self, area: Rect, buf: &mut Buffer, ink: &Ink) {
         let [left, right] = split(area);
         let Browser { list, detail } = &mut self.browser;
-        let title = if list.items().len() == NEWEST { format!("History · newest {NEWEST}") } else { Self::TITLE.into() };
+        let title = if list.items().len() == NEWEST {
+            format!("History · newest {NEWEST}")
+        } else {
+            Self::TITLE.into()
+        };
         list.render(left, buf, ink, &title, "Nothing has been decided yet", |approval, width| {
             let (mark, role) = status::of_approval(approval.status);
-            let outcome = vec![ink.span(role, format!("  {} ", approval.status)), ink.span(Role::Muted, request::asker(approval))];
+            let outcome = vec![
+                ink.span(role, format!("  {} ", approval.status)),
+                ink.span(Role::Muted, request::asker(approval)),
+            ];
             let when = ink.age(approval.decided_at.unwrap_or(approval.requested_at));
             vec![
-                vec![ink.span(role, format!("{mark} ")), ink.span(Role::Text, &approval.summary)].into(),
+                vec![ink.span(role, format!("{mark} ")), ink.span(Role::Text, &approval.summary)]
+                    .into(),
                 spread(outcome, ink.span(Role::Muted, when), width),
             ]
         });
-        let inner = panel(right, buf, ink, &list.selected().map(request::title).unwrap_or_default(), Focus::Elsewhere);
+        let inner = panel(
+            right,
+            buf,
+            ink,
+            &list.selected().map(request::title).unwrap_or_default(),
+            Focus::Elsewhere,
+        );
         if let Some(approval) = list.selected() {
-            detail.lay_out(inner.width.into(), ink, &approval.id, (), |doc| describe(doc, approval));
+            detail
+                .lay_out(inner.width.into(), ink, &approval.id, (), |doc| describe(doc, approval));
             detail.show(inner, buf, ink);
         }
     }

@@ -43,6 +43,7 @@ pub fn shown(approval: &Approval) -> Shown {
 pub enum Action {
     Decide(Verdict),
     Explain(Verdict),
+    Always,
     Session,
     Mark,
     MarkRange,
@@ -91,20 +92,35 @@ impl Pending {
 
     fn reveal_original(approval: Approval, cx: &mut Cx<Self>) {
         let id = approval.id.clone();
-        cx.run("Unmasking", move |supervisor| supervisor.reveal(&id), |_, original, cx| {
-            let title = format!("Unmasked · {}", request::title(&approval));
-            cx.open(Reader::new(title, move |doc| request::input(doc, &approval, &original)));
-        });
+        cx.run(
+            "Unmasking",
+            move |supervisor| supervisor.reveal(&id),
+            |_, original, cx| {
+                let title = format!("Unmasked · {}", request::title(&approval));
+                cx.open(Reader::new(title, move |doc| request::input(doc, &approval, &original)));
+            },
+        );
     }
 
     fn render_detail(&mut self, area: Rect, buf: &mut Buffer, ink: &Ink) {
         let Browser { list, detail } = &mut self.browser;
-        let inner = panel(area, buf, ink, &list.selected().map(request::title).unwrap_or_default(), Focus::Elsewhere);
+        let inner = panel(
+            area,
+            buf,
+            ink,
+            &list.selected().map(request::title).unwrap_or_default(),
+            Focus::Elsewhere,
+        );
         let Some(approval) = list.selected() else { return self.shown = None };
-        let context = self.context.as_ref().filter(|(id, _)| *id == approval.id).and_then(|(_, context)| context.as_ref());
+        let context = self
+            .context
+            .as_ref()
+            .filter(|(id, _)| *id == approval.id)
+            .and_then(|(_, context)| context.as_ref());
         detail.lay_out(inner.width.into(), ink, shown(approval), context.is_some(), |doc| {
             request::lay_out(doc, approval);
-            self.request_rows = doc.rows.iter().rposition(|row| row.width() > 0).map_or(0, |last| last + 1);
+            self.request_rows =
+                doc.rows.iter().rposition(|row| row.width() > 0).map_or(0, |last| last + 1);
             context.into_iter().for_each(|context| context.lay_out(doc));
         });
         detail.show(inner, buf, ink);
@@ -112,8 +128,16 @@ impl Pending {
         let read = unread == 0 || self.shown == Some((shown(approval), true));
         self.shown = Some((shown(approval), read));
         match approval.expires_at {
-            _ if unread > 0 => footnote(area, buf, ink.span(Role::Warning, format!("↓ {}", count(unread, "more line")))),
-            Some(at) => footnote(area, buf, ink.span(Role::Faint, format!("expires in {}", age(at.since(ink.now))))),
+            _ if unread > 0 => footnote(
+                area,
+                buf,
+                ink.span(Role::Warning, format!("↓ {}", count(unread, "more line"))),
+            ),
+            Some(at) => footnote(
+                area,
+                buf,
+                ink.span(Role::Faint, format!("expires in {}", age(at.since(ink.now)))),
+            ),
             None => {}
         }
     }
@@ -139,16 +163,53 @@ impl View for Pending {
     const NAME: &'static str = "approvals";
     const TITLE: &'static str = "Pending";
     const BINDINGS: &'static [Binding<Action>] = &[
-        Binding::new("approve", "a", Action::Decide(Verdict::Approve), "Approve this request, or the marked ones").footer("approve").changes(),
-        Binding::new("reject", "d", Action::Decide(Verdict::Reject), "Reject this request, or the marked ones").footer("reject").changes(),
-        Binding::new("reject-with-reason", "r", Action::Explain(Verdict::Reject), "Reject, and tell the agent why").footer("reason…").changes(),
-        Binding::new("approve-with-reason", "R", Action::Explain(Verdict::Approve), "Approve, and record why").changes(),
-        Binding::new("session", "enter", Action::Session, "Go to the session that asks").footer("session"),
-        Binding::new("reveal", "u", Action::Reveal, "Unmask the secrets in this request").footer("unmask").changes(),
+        Binding::new(
+            "approve",
+            "a",
+            Action::Decide(Verdict::Approve),
+            "Approve this request, or the marked ones",
+        )
+        .footer("approve")
+        .changes(),
+        Binding::new(
+            "reject",
+            "d",
+            Action::Decide(Verdict::Reject),
+            "Reject this request, or the marked ones",
+        )
+        .footer("reject")
+        .changes(),
+        Binding::new(
+            "reject-with-reason",
+            "r",
+            Action::Explain(Verdict::Reject),
+            "Reject, and tell the agent why",
+        )
+        .footer("reason…")
+        .changes(),
+        Binding::new(
+            "approve-with-reason",
+            "R",
+            Action::Explain(Verdict::Approve),
+            "Approve, and record why",
+        )
+        .changes(),
+        Binding::new("always", "A", Action::Always, "Approve, and keep a rule for those like it")
+            .footer("always…")
+            .changes(),
+        Binding::new("session", "enter", Action::Session, "Go to the session that asks")
+            .footer("session"),
+        Binding::new("reveal", "u", Action::Reveal, "Unmask the secrets in this request")
+            .footer("unmask")
+            .changes(),
         Binding::new("history", "h", Action::History, "Show what was decided").footer("history"),
-        Binding::new("mark", "space", Action::Mark, "Mark or unmark this request").footer("mark").changes(),
-        Binding::new("mark-range", "v", Action::MarkRange, "Mark from the nearest mark to here").changes(),
-        Binding::new("mark-all", "*", Action::MarkAll, "Mark every request that passes the filter").changes(),
+        Binding::new("mark", "space", Action::Mark, "Mark or unmark this request")
+            .footer("mark")
+            .changes(),
+        Binding::new("mark-range", "v", Action::MarkRange, "Mark from the nearest mark to here")
+            .changes(),
+        Binding::new("mark-all", "*", Action::MarkAll, "Mark every request that passes the filter")
+            .changes(),
         Binding::new("whole", "o", Action::Whole, "Read this request on the whole screen"),
         Binding::new("copy", "y", Action::Copy, "Copy the command or input"),
     ];
@@ -157,20 +218,33 @@ impl View for Pending {
         match (action, self.browser.list.selected()) {
             (Action::History, _) => Offer::Yes,
             (_, None) => Offer::No("No request is selected".into()),
-            (Action::Session, Some(approval)) => Offer::when(approval.session_id.is_some(), "It came from outside a session"),
-            (Action::Reveal, Some(approval)) => Offer::when(approval.redacted, "Nothing in it is masked"),
+            (Action::Session, Some(approval)) => {
+                Offer::when(approval.session_id.is_some(), "It came from outside a session")
+            }
+            (Action::Reveal, Some(approval)) => {
+                Offer::when(approval.redacted, "Nothing in it is masked")
+            }
+            (Action::Always, Some(approval)) => Offer::when(
+                approval.kind == ApprovalKind::Action && self.marked.is_empty(),
+                "A rule is made from one request of a runtime",
+            ),
             (_, Some(_)) => Offer::Yes,
         }
     }
 
     fn act(&mut self, action: Action, cx: &mut Cx<Self>) {
-        let Some(approval) = self.browser.list.selected().filter(|_| !matches!(action, Action::History)).cloned() else {
+        let Some(approval) =
+            self.browser.list.selected().filter(|_| !matches!(action, Action::History)).cloned()
+        else {
             return cx.goto(Place::Pane(History::NAME));
         };
         match action {
             Action::Decide(verdict) => self.decide(verdict, cx),
+            Action::Always => self.always(cx),
             Action::Explain(verdict) => self.explain(verdict, cx),
-            Action::Session => approval.session_id.into_iter().for_each(|id| cx.goto(Place::Timeline(id, None))),
+            Action::Session => {
+                approval.session_id.into_iter().for_each(|id| cx.goto(Place::Timeline(id, None)))
+            }
             Action::Mark => {
                 if !self.marked.remove(&approval.id) {
                     self.marked.insert(approval.id);
@@ -179,7 +253,9 @@ impl View for Pending {
             }
             Action::MarkRange => self.mark_range(&approval.id),
             Action::MarkAll => self.marked.extend(self.browser.list.rows().map(Row::id)),
-            Action::Whole => cx.open(Reader::new(request::title(&approval), move |doc| request::lay_out(doc, &approval))),
+            Action::Whole => cx.open(Reader::new(request::title(&approval), move |doc| {
+                request::lay_out(doc, &approval)
+            })),
             Action::Reveal => Self::reveal_original(approval, cx),
             Action::Copy => cx.copy("the request", request::copyable(&approval)),
             Action::History => {}
@@ -191,7 +267,8 @@ impl View for Pending {
     }
 
     fn navigate(&mut self, nav: Nav, _: &mut Cx<Self>) -> bool {
-        self.browser.navigate(nav) || (nav == Nav::Back && !std::mem::take(&mut self.marked).is_empty())
+        self.browser.navigate(nav)
+            || (nav == Nav::Back && !std::mem::take(&mut self.marked).is_empty())
     }
 
     fn is_typing(&self) -> bool {
@@ -203,7 +280,8 @@ impl View for Pending {
     }
 
     fn refresh(&mut self, cx: &mut Cx<Self>) {
-        let filter = ApprovalFilter { status: Some(ApprovalStatus::Pending), ..ApprovalFilter::default() };
+        let filter =
+            ApprovalFilter { status: Some(ApprovalStatus::Pending), ..ApprovalFilter::default() };
         cx.load("pending", move |supervisor| supervisor.approvals(&filter), Self::listed);
     }
 
@@ -226,7 +304,8 @@ impl View for Pending {
             0 => Self::TITLE.to_owned(),
             marked => format!("{} · {marked} marked", Self::TITLE),
         };
-        let empty = format!("Nothing waits for you\n{} shows what was decided", ink.key::<Self>("history"));
+        let empty =
+            format!("Nothing waits for you\n{} shows what was decided", ink.key::<Self>("history"));
         self.browser.list.render(left, buf, ink, &title, &empty, |approval, width| {
             row(approval, self.marked.contains(&approval.id), width, ink)
         });
@@ -234,15 +313,24 @@ impl View for Pending {
     }
 
     fn drawn(&mut self, cx: &mut Cx<Self>) {
-        let Some(Approval { id, session_id: Some(session), .. }) = self.browser.list.selected() else { return };
+        let Some(Approval { id, session_id: Some(session), .. }) = self.browser.list.selected()
+        else {
+            return;
+        };
         if self.context.as_ref().is_none_or(|(known, _)| known != id) {
             let (id, session) = (id.clone(), session.clone());
             self.context = Some((id.clone(), None));
-            cx.load("context", move |supervisor| Context::load(supervisor, &session), move |pane, context, _| {
-                if let Some((_, slot)) = pane.context.as_mut().filter(|(wanted, _)| *wanted == id) {
-                    *slot = context.ok();
-                }
-            });
+            cx.load(
+                "context",
+                move |supervisor| Context::load(supervisor, &session),
+                move |pane, context, _| {
+                    if let Some((_, slot)) =
+                        pane.context.as_mut().filter(|(wanted, _)| *wanted == id)
+                    {
+                        *slot = context.ok();
+                    }
+                },
+            );
         }
     }
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::context::Context;
 use super::pending::{ARRIVAL_GUARD, NEXT_GUARD};
 use crate::model::Problem;
-use crate::model::approval::{Approval, ApprovalStatus, AuditEntry, AuditHead};
+use crate::model::approval::{Approval, ApprovalStatus, AuditEntry, AuditHead, Rule};
 use crate::model::containment::Level;
 use crate::tui::framework::context::Request;
 use crate::tui::harness::{Harness, assert_screen, ink, seconds_ago};
@@ -117,6 +117,21 @@ fn marked_requests_are_listed_whole_and_decided_together() {
     assert_screen!("approvals_marked", ui.screen());
     assert_eq!(ui.press("enter").changes(), ["Approving 3 requests"]);
     ui.hides("marked").shows("four").hides("two");
+}
+
+#[test]
+fn always_shows_the_rule_that_it_keeps() {
+    let rule = Rule { command: vec!["cargo".into(), "test".into()], ..Rule::allow() };
+    let mut ui = queue([shell("cargo test")]);
+    ui.press("A")
+        .fail("always", Problem::conflict("ALWAYS_NOT_OFFERED", "A stricter rule matches"));
+    ui.shows("A stricter rule matches")
+        .press("esc A")
+        .answer("always", vec![rule.clone()])
+        .press("down enter");
+    assert_screen!("approvals_always", ui.screen());
+    assert_eq!(ui.press("enter").changes(), ["Keeping the rule"]);
+    ui.press("[").answer("rules", vec![rule]).survives_any_size().shows("✓ allow cargo test …");
 }
 
 #[test]

@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::figures::duration;
 use crate::model::approval::{ApprovalStatus, action};
 use crate::model::event::{
-    ApprovalRequested, ApprovalSettled, Event, MessageQueued, Observation, ObservationKind, RuntimeConnected, Stream,
-    TaskCompleted, TaskFailed, TaskStarted, ToolCompleted, ToolRequested,
+    ApprovalRequested, ApprovalSettled, Event, MessageQueued, Observation, ObservationKind,
+    RuntimeConnected, Stream, TaskCompleted, TaskFailed, TaskStarted, ToolCompleted, ToolRequested,
 };
 use crate::model::text::count;
 use crate::tui::prelude::*;
@@ -45,18 +45,34 @@ pub fn lay_out(doc: &mut Doc, events: &VecDeque<Event>, index: usize, shape: Sha
     } else if let Some(result) = event.payload::<ToolCompleted>() {
         tool_result(doc, &result, events, index, shape);
     } else if let Some(turn) = event.payload::<TaskStarted>() {
-        doc.barred(ink.span(Role::Accent, "┃ "), |doc| folded(doc, shape, 12, &turn.text, |doc, text| doc.text(Role::Strong, text)));
+        doc.barred(ink.span(Role::Accent, "┃ "), |doc| {
+            folded(doc, shape, 12, &turn.text, |doc, text| doc.text(Role::Strong, text))
+        });
     } else if let Some(turn) = event.payload::<TaskCompleted>() {
-        marked_text(doc, "✓", Role::Success, format!("Turn {} ended in {}", turn.turn, duration(turn.duration_ms)));
+        marked_text(
+            doc,
+            "✓",
+            Role::Success,
+            format!("Turn {} ended in {}", turn.turn, duration(turn.duration_ms)),
+        );
     } else if let Some(turn) = event.payload::<TaskFailed>() {
         let (mark, role) = status::of_session(turn.status);
-        marked_text(doc, mark, role, format!("Turn {} {}: {}", turn.turn, turn.status, turn.message));
+        marked_text(
+            doc,
+            mark,
+            role,
+            format!("Turn {} {}: {}", turn.turn, turn.status, turn.message),
+        );
     } else if let Some(queued) = event.payload::<MessageQueued>() {
-        doc.barred(ink.span(Role::Faint, "┃ "), |doc| doc.text(Role::Muted, format!("Queued: {}", queued.text)));
+        doc.barred(ink.span(Role::Faint, "┃ "), |doc| {
+            doc.text(Role::Muted, format!("Queued: {}", queued.text))
+        });
     } else if let Some(connected) = event.payload::<RuntimeConnected>() {
         marked_text(doc, "·", Role::Faint, format!("{} started", connected.runtime));
     } else if let Some(request) = event.payload::<ApprovalRequested>() {
-        doc.hanging("  ".into(), |doc| marked_text(doc, "●", Role::Warning, format!("Asks: {}", request.summary)));
+        doc.hanging("  ".into(), |doc| {
+            marked_text(doc, "●", Role::Warning, format!("Asks: {}", request.summary))
+        });
     } else if let Some((outcome, settled)) = settlement(event) {
         doc.hanging("  ".into(), |doc| decision(doc, outcome, &settled, previous));
     } else {
@@ -64,15 +80,14 @@ pub fn lay_out(doc: &mut Doc, events: &VecDeque<Event>, index: usize, shape: Sha
     }
 }
 
-fn is_output(event: &Event) -> bool {
-    event.kind == "runtime.observation" && event.data.get("kind").is_none()
-}
-
 fn starts_paragraph(previous: &Event, event: &Event) -> bool {
     match event.kind.as_str() {
-        "runtime.observation" => !(is_output(previous) && is_output(event)) && previous.data.get("kind") != Some(&"retry".into()),
-        "tool.requested" | "message.queued" | "runtime.task.started" | "runtime.task.completed" | "runtime.task.failed" => true,
-        _ => false,
+        "runtime.observation" => {
+            let kind = &event.data["kind"];
+            previous.kind != event.kind || previous.data["kind"] != *kind || kind == "message"
+        }
+        "tool.requested" | "message.queued" => true,
+        other => other.starts_with("runtime.task."),
     }
 }
 
@@ -95,37 +110,55 @@ fn folded(doc: &mut Doc, shape: Shape, keep: usize, text: &str, add: impl FnOnce
             lines if lines > keep => count(lines, "line"),
             _ => count(text.chars().count(), "character"),
         };
-        doc.text(Role::Faint, format!("… {whole} in all; {} unfolds", doc.ink.key::<super::Sessions>("fold")));
+        doc.text(
+            Role::Faint,
+            format!("… {whole} in all; {} unfolds", doc.ink.key::<super::Sessions>("fold")),
+        );
     }
 }
 
 fn observation(doc: &mut Doc, said: &Observation, shape: Shape) {
     let ink = doc.ink;
     let (mark, role, keep) = match (said.kind, said.stream) {
-        (ObservationKind::Message, _) => return doc.hanging("  ".into(), |doc| doc.markdown(&said.text)),
-        (ObservationKind::Output | ObservationKind::Detail, Stream::Stdout) => ("  ", Role::Text, 12),
-        (ObservationKind::Output | ObservationKind::Detail, Stream::Stderr) => ("┆ ", Role::Muted, 12),
+        (ObservationKind::Message, _) => {
+            return doc.hanging("  ".into(), |doc| doc.markdown(&said.text));
+        }
+        (ObservationKind::Output | ObservationKind::Detail, Stream::Stdout) => {
+            ("  ", Role::Text, 12)
+        }
+        (ObservationKind::Output | ObservationKind::Detail, Stream::Stderr) => {
+            ("┆ ", Role::Muted, 12)
+        }
         (ObservationKind::Thinking, _) => ("∴ ", Role::Quote, 2),
         (ObservationKind::Notice, _) => ("! ", Role::Warning, 6),
         (ObservationKind::Retry, _) => ("↻ ", Role::Warning, 2),
     };
     let text = if said.text.is_empty() { " " } else { &said.text };
-    doc.hanging(ink.span(role, mark), |doc| folded(doc, shape, keep, text, |doc, text| doc.text(role, text)));
+    doc.hanging(ink.span(role, mark), |doc| {
+        folded(doc, shape, keep, text, |doc, text| doc.text(role, text))
+    });
 }
 
 fn tool_call(doc: &mut Doc, call: &ToolRequested, shape: Shape) {
     let ink = doc.ink;
     let input = |key: &str| call.input.get(key).and_then(Value::as_str);
     if let Some(command) = input("command").filter(|_| call.action == action::SHELL) {
-        return doc.hanging(ink.span(Role::Key, "$ "), |doc| folded(doc, shape, 4, command, |doc, text| doc.code("bash", text)));
+        return doc.hanging(ink.span(Role::Key, "$ "), |doc| {
+            folded(doc, shape, 4, command, |doc, text| doc.code("bash", text))
+        });
     }
     doc.hanging(ink.span(Role::Key, "▸ "), |doc| {
         let (verb, subject) = call.summary.split_once(' ').unwrap_or((&call.summary, ""));
         doc.line(vec![ink.span(Role::Accent, verb), ink.span(Role::Text, format!(" {subject}"))]);
         match input("diff") {
             Some(diff) => {
-                let hunks = diff.find("\n@@").filter(|_| input("path").is_some()).map_or(diff, |at| &diff[at + 1..]);
-                folded(doc, shape, 10, hunks, |doc, diff| doc.patch(input("path").unwrap_or_default(), diff));
+                let hunks = diff
+                    .find("\n@@")
+                    .filter(|_| input("path").is_some())
+                    .map_or(diff, |at| &diff[at + 1..]);
+                folded(doc, shape, 10, hunks, |doc, diff| {
+                    doc.patch(input("path").unwrap_or_default(), diff)
+                });
             }
             None if shape == Shape::Whole => doc.json(&call.input),
             None => {}
@@ -133,16 +166,30 @@ fn tool_call(doc: &mut Doc, call: &ToolRequested, shape: Shape) {
     });
 }
 
-fn tool_result(doc: &mut Doc, result: &ToolCompleted, events: &VecDeque<Event>, index: usize, shape: Shape) {
+fn tool_result(
+    doc: &mut Doc,
+    result: &ToolCompleted,
+    events: &VecDeque<Event>,
+    index: usize,
+    shape: Shape,
+) {
     let ink = doc.ink;
     let earlier = events.range(index.saturating_sub(LOOK_BACK)..index).rev();
     let mut tools = earlier.filter(|event| event.kind.starts_with("tool.")).enumerate();
     let call = tools.find(|(_, event)| event.data["callId"] == result.call_id.as_str());
-    let (mark, role, word) = if result.failed { ("✗ ", Role::Danger, "failed") } else { ("✓ ", Role::Success, "done") };
+    let (mark, role, word) = if result.failed {
+        ("✗ ", Role::Danger, "failed")
+    } else {
+        ("✓ ", Role::Success, "done")
+    };
     let mut line = Line::from(vec![ink.span(role, mark), ink.span(Role::Muted, word)]);
     if let Some((between, call)) = call {
         // Time spent waiting for a person is not the tool's.
-        let granted = events.range(..index).rev().take_while(|event| event.id > call.id).find(|event| event.kind.starts_with("approval."));
+        let granted = events
+            .range(..index)
+            .rev()
+            .take_while(|event| event.id > call.id)
+            .find(|event| event.kind.starts_with("approval."));
         let took = events[index].timestamp.since(granted.unwrap_or(call).timestamp);
         line.push_span(ink.span(Role::Muted, format!(" in {}", duration(took.as_millis() as u64))));
         let summary = call.data["summary"].as_str().filter(|_| between > 0);
@@ -150,7 +197,9 @@ fn tool_result(doc: &mut Doc, result: &ToolCompleted, events: &VecDeque<Event>, 
     }
     doc.hanging("  ".into(), |doc| {
         doc.barred(ink.span(Role::Border, "│ "), |doc| {
-            folded(doc, shape, 4, result.output.trim_matches('\n'), |doc, text| doc.text(Role::Muted, text));
+            folded(doc, shape, 4, result.output.trim_matches('\n'), |doc, text| {
+                doc.text(Role::Muted, text)
+            });
         });
         doc.line(clip(line, doc.width));
     });
@@ -165,7 +214,12 @@ fn settlement(event: &Event) -> Option<(ApprovalStatus, ApprovalSettled)> {
     Some((outcome, ApprovalSettled::deserialize(&event.data).ok()?))
 }
 
-fn decision(doc: &mut Doc, outcome: ApprovalStatus, settled: &ApprovalSettled, previous: Option<&Event>) {
+fn decision(
+    doc: &mut Doc,
+    outcome: ApprovalStatus,
+    settled: &ApprovalSettled,
+    previous: Option<&Event>,
+) {
     let mut text = outcome.to_string();
     if previous.is_none_or(|previous| previous.data["summary"] != settled.summary.as_str()) {
         text += &format!(" `{}`", settled.summary);
@@ -175,7 +229,11 @@ fn decision(doc: &mut Doc, outcome: ApprovalStatus, settled: &ApprovalSettled, p
         (None, Some(actor)) => text += &format!(" by {actor}"),
         (None, None) => {}
     }
-    if let Some(reason) = settled.reason.as_ref().filter(|_| settled.rule.is_none() || outcome != ApprovalStatus::Approved) {
+    if let Some(reason) = settled
+        .reason
+        .as_ref()
+        .filter(|_| settled.rule.is_none() || outcome != ApprovalStatus::Approved)
+    {
         text += &format!(": {reason}");
     }
     let (mark, role) = status::of_approval(outcome);
@@ -193,7 +251,10 @@ fn other(doc: &mut Doc, event: &Event, shape: Shape) {
     let values: Vec<_> = event.data.as_object().into_iter().flatten().filter_map(plain).collect();
     doc.hanging(ink.span(Role::Faint, "· "), |doc| {
         let name = ink.span(Role::Muted, event.kind.replace('.', " "));
-        doc.line(clip(vec![name, ink.span(Role::Faint, format!("  {}", values.join(", ")))].into(), doc.width));
+        doc.line(clip(
+            vec![name, ink.span(Role::Faint, format!("  {}", values.join(", ")))].into(),
+            doc.width,
+        ));
         if shape == Shape::Whole {
             doc.json(&event.data);
         }

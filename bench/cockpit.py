@@ -1,0 +1,239 @@
+"""The cockpit on a pseudo-terminal: start, keys, memory, idling, and the way from agent to screen. Linux only."""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import os
+import select
+import shutil
+import sqlite3
+import string
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from statistics import median
+
+from harness import Bench, Project, Row
+from terminal import Terminal
+
+SAMPLES = 25
+LAST_LINE = "zzzzzzzz"
+GATE = "output.parser = 'line-json'\napproval.supported = true"
+# Asks again after each answer, which it reports through the pipe that is its first argument.
+ASKER = """
+n=0
+while n=$((n + 1)); do
+    echo '{"type":"approval.request","id":"'$n'","action":"shell","input":{"command":"make step-'$n'"}}'
+    read -r answer && echo > "$0" || exit
+done
+"""
+# Prints 100 numbered lines a second until the file that is its first argument exists.
+TALKER = """
+import itertools, os, sys, time
+started = time.monotonic()
+for number in itertools.takewhile(lambda _: not os.path.exists(sys.argv[1]), itertools.count()):
+    print(number, "compiling a crate with a name of the usual length", flush=True)
+    time.sleep(max(0, started + number / 100 - time.monotonic()))
+print(number + 1, "the end")
+"""
+
+
+def cockpit(project: Project) -> Terminal:
+    return Terminal([project.binary], project.repo, project.env)
+
+
+def lazygit(project: Project) -> Terminal:
+    tools = Path(os.environ.get("ANVIL_TEST_TOOLS", "/nonexistent"))
+    program = shutil.which("lazygit", path=f"{tools}/conda/bin:{os.environ['PATH']}")
+    if program is None:
+        raise SystemExit("lazygit was not found. Put it in PATH, or set ANVIL_TEST_TOOLS.")
+    settings = "disableStartupPopups: true\nupdate: {method: never}\ngit: {autoFetch: false}\n"
+    project.write(project.top / "home/.config/lazygit/config.yml", settings)
+    return Terminal([program], project.repo, project.env)
+
+
+def fill_store(project: Project, sessions: int, events: int) -> None:
+    """Runs one session, then gives it `events` lines of output and older copies of itself."""
+    project.anvil("run", "mock", "a long session")
+    line = json.dumps({"text": "test module::a_case_with_a_name_of_the_usual_length ... ok", "stream": "stdout"})
+    numbers = "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < ?)"
+    with closing(sqlite3.connect(project.database)) as store, store:
+        store.execute(
+            f"""{numbers} INSERT INTO events (session, id, at, type, data)
+                SELECT key, last_event + n, updated_at, 'runtime.observation', iif(n = ?, ?, ?) FROM sessions, numbers""",
+            (events, events, json.dumps({"text": LAST_LINE, "stream": "stdout"}), line),
+        )
+        store.execute("UPDATE sessions SET last_event = last_event + ?", (events,))
+        store.execute(
+            f"""{numbers} INSERT INTO sessions (key, id, name, agent, kind, goal, level, tier, status, created_at, updated_at)
+                SELECT -n, id || n, 'older-' || n, agent, kind, goal, level, tier, status, created_at - n, updated_at - n
+                FROM sessions, numbers WHERE key = 1""",
+            (sessions - 1,),
+        )
+
+
+def first_frames(project: Project) -> tuple[float, float]:
+    """Times the cockpit until the timeline's last line is drawn, and lazygit until its first panels are."""
+
+    def start(terminal: Terminal, marker: bytes) -> float:
+        with terminal:
+            return (terminal.wait_for(marker) - terminal.started) * 1000
+
+    pairs = [(start(cockpit(project), LAST_LINE.encode()), start(lazygit(project), b"Stash")) for _ in range(9)]
+    return median(ours for ours, _ in pairs), median(peer for _, peer in pairs)
+
+
+def paging(project: Project) -> tuple[float, float]:
+    """Returns the milliseconds that a page up takes in the timeline, and the memory afterwards."""
+    with cockpit(project) as terminal:
+        terminal.wait_for(LAST_LINE.encode())
+        terminal.send(b"\r")
+        times = []
+        for _ in range(SAMPLES):
+            terminal.drain(0.05)
+            times.append(terminal.respond(b"\x1b[5~"))
+        return median(times), terminal.resident_mib()
+
+
+def large_store(bench: Bench) -> Iterator[Row]:
+    sessions, events = max(2, bench.sized(1000)), bench.sized(1_000_000)
+    with bench.project() as small, bench.project() as large:
+        fill_store(small, sessions, 1000)
+        fill_store(large, sessions, events)
+        ours, peer = first_frames(large)
+        yield Row(f"First frame, with {events:,} events and {sessions:,} sessions", ours, "lazygit", peer, "ms", 1 / 3)
+        (small_time, small_memory), (large_time, large_memory) = paging(small), paging(large)
+        yield Row(f"Key to frame, at {events:,} events", large_time, "at 1,000", small_time, "ms", 1.5)
+        yield Row(f"Cockpit memory, at {events:,} events", large_memory, "at 1,000", small_memory, "MiB", 1.5)
+        with lazygit(large) as terminal:
+            terminal.drain(2)
+            yield Row(f"Cockpit memory, at {events:,} events", large_memory, "lazygit", terminal.resident_mib(), "MiB", 1)
+
+
+def start_sessions(project: Project, runtime: str, count: int) -> list[str]:
+    return [project.anvil("run", runtime, f"job {n}", "--detach")["session"]["name"] for n in range(count)]
+
+
+def idling(bench: Bench) -> Iterator[Row]:
+    count, seconds = bench.sized(20), 20
+    with bench.project() as project:
+        start_sessions(project, "mock-gated", count)
+        while len(project.anvil("approvals", "list", "--status", "pending")["approvals"]) < count:
+            time.sleep(0.1)
+
+        def percent(terminal: Terminal) -> float:
+            with terminal:
+                terminal.drain(2)
+                before = terminal.cpu_seconds()
+                terminal.drain(seconds)
+                return (terminal.cpu_seconds() - before) / seconds * 100
+
+        ours, peer = percent(cockpit(project)), percent(lazygit(project))
+        yield Row(f"Idle CPU, with {count} waiting sessions", ours, "lazygit", peer, "%", 0.1)
+
+
+def commit_and_wake(folder: Path) -> float:
+    """Returns the milliseconds from starting a durable commit until a reader, woken by inotify, has its row."""
+    bell, libc = folder / "bell", ctypes.CDLL(None)
+    bell.touch()
+    rings = libc.inotify_init()
+    libc.inotify_add_watch(rings, bytes(bell), 2)  # IN_MODIFY
+    writer, reader = (sqlite3.connect(folder / "bare.db", autocommit=True, check_same_thread=False) for _ in range(2))
+    writer.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE lines (at REAL)")
+    times = []
+
+    def listen() -> None:
+        os.read(rings, 4096)
+        (written,) = reader.execute("SELECT max(at) FROM lines").fetchone()
+        times.append((time.perf_counter() - written) * 1000)
+
+    with closing(writer), closing(reader), bell.open("wb", buffering=0) as ringer:
+        for _ in range(SAMPLES):
+            listener = threading.Thread(target=listen)
+            listener.start()
+            time.sleep(0.1)
+            writer.execute("INSERT INTO lines VALUES (?)", (time.perf_counter(),))
+            ringer.write(b"!")
+            listener.join()
+    os.close(rings)
+    return median(times)
+
+
+def latencies(bench: Bench) -> Iterator[Row]:
+    with bench.project() as project:
+        bare = commit_and_wake(project.top)
+        pipe = project.top / "pipe"
+        os.mkfifo(pipe)
+        project.runtime("echo", ["cat", str(pipe)])
+        project.runtime("asker", ["sh", "-c", ASKER, str(pipe)], GATE)
+
+        (name,) = start_sessions(project, "echo", 1)
+        with cockpit(project) as terminal, pipe.open("wb", buffering=0) as agent:
+            times = []
+            for letter in string.ascii_uppercase[:SAMPLES]:
+                # Only cells that change are drawn, so each line differs from the others in every cell.
+                line = letter.encode() * 12
+                terminal.drain(0.1)
+                printed = time.perf_counter()
+                agent.write(line + b"\n")
+                times.append((terminal.wait_for(line) - printed) * 1000)
+        yield Row("A printed line to the screen", median(times), "commit and wake-up", bare, "ms", 5)
+        project.anvil("sessions", "wait", name)
+
+        start_sessions(project, "asker", 1)
+        with cockpit(project) as terminal, open(os.open(pipe, os.O_RDWR), "rb", buffering=0) as answers:
+            terminal.respond(b"3", b"step-1")
+            times = []
+            for _ in range(SAMPLES):
+                # A key is ignored for 400 ms after a request appears.
+                terminal.drain(0.8)
+                pressed = time.perf_counter()
+                terminal.send(b"a")
+                while not select.select([answers], [], [], 2)[0]:
+                    terminal.drain(0.1)
+                    pressed = time.perf_counter()
+                    terminal.send(b"a")
+                times.append((time.perf_counter() - pressed) * 1000)
+                answers.read(1)
+        yield Row("A key to the agent's answer", median(times), "commit and wake-up", bare, "ms", 5)
+
+
+def opening_help(terminal: Terminal) -> float:
+    """Times a key whose frame can be told from those that new output causes."""
+    times = []
+    for _ in range(SAMPLES):
+        terminal.drain(0.11)
+        times.append(terminal.respond(b"?", b"Help:"))
+        terminal.send(b"\x1b")
+    return median(times)
+
+
+def busy(bench: Bench) -> Iterator[Row]:
+    count = bench.sized(50)
+    with bench.project() as project:
+        stop = project.top / "stop"
+        project.runtime("talker", [sys.executable, "-S", "-c", TALKER, str(stop)])
+        names = start_sessions(project, "talker", count)
+        with cockpit(project) as terminal:
+            terminal.wait_for(b"compiling")
+            loaded = opening_help(terminal)
+            stop.touch()
+            for name in names:
+                terminal.drain(0.01)
+                project.anvil("sessions", "wait", name)
+            idle = opening_help(terminal)
+        for name in names:
+            events = map(json.loads, project.run(project.binary, "sessions", "events", name, "--json").splitlines())
+            lines = [event["data"]["text"] for event in events if event["type"] == "runtime.observation"]
+            if [int(line.split()[0]) for line in lines] != list(range(len(lines))) or "the end" not in lines[-1]:
+                raise RuntimeError(f"{name} lost a line, or has one out of order")
+        yield Row(f"Key to frame, under {count} sessions of 100 lines a second, none lost", loaded, "idle", idle, "ms", 3)
+
+
+def rows(bench: Bench) -> Iterator[Row]:
+    for group in (large_store, idling, latencies, busy):
+        yield from group(bench)

@@ -1,0 +1,113 @@
+//! The rules that decide without a person, and where each comes from.
+
+use super::back_to_queue;
+use crate::model::Result;
+use crate::model::approval::{Effect, Rule};
+use crate::supervisor::Supervisor;
+use crate::tui::prelude::*;
+
+#[derive(Default)]
+pub struct Rules {
+    browser: Browser<Rule>,
+}
+
+impl Row for Rule {
+    type Id = String;
+
+    const HEIGHT: usize = 2;
+
+    fn id(&self) -> String {
+        self.name()
+    }
+
+    fn haystack(&self) -> String {
+        format!("{} {}", self.name(), self.reason.as_deref().unwrap_or_default())
+    }
+}
+
+/// Returns the rules of every session, then those that a live session has of its own.
+fn in_force(supervisor: &Supervisor) -> Result<Vec<Rule>> {
+    let shared = supervisor.rules(None)?;
+    let mut own = Vec::new();
+    for session in supervisor.sessions()?.iter().filter(|session| session.status.is_live()) {
+        let rules =
+            supervisor.rules(Some(&session.id))?.into_iter().filter(|rule| !shared.contains(rule));
+        own.extend(
+            rules.map(|rule| Rule { source: format!("{} {}", rule.source, session.name), ..rule }),
+        );
+    }
+    Ok([shared, own].concat())
+}
+
+impl View for Rules {
+    type Action = ();
+
+    const NAME: &'static str = "rules";
+    const TITLE: &'static str = "Rules";
+    const BINDINGS: &'static [Binding<()>] =
+        &[Binding::new("copy", "y", (), "Copy this rule as TOML").footer("copy")];
+
+    fn act(&mut self, (): (), cx: &mut Cx<Self>) {
+        self.browser
+            .list
+            .selected()
+            .into_iter()
+            .for_each(|rule| cx.copy("the rule", rule.to_toml()));
+    }
+
+    fn input(&mut self, input: &Input, _: &mut Cx<Self>) -> bool {
+        self.browser.input(input)
+    }
+
+    fn navigate(&mut self, nav: Nav, cx: &mut Cx<Self>) -> bool {
+        self.browser.navigate(nav) || back_to_queue(nav, cx)
+    }
+
+    fn is_typing(&self) -> bool {
+        self.browser.list.is_typing()
+    }
+
+    fn refresh(&mut self, cx: &mut Cx<Self>) {
+        cx.load("rules", in_force, |pane, rules, _| pane.browser.list.set(rules));
+    }
+
+    fn render(&mut self, area: Rect, buf: &mut Buffer, ink: &Ink) {
+        let [left, right] = split(area);
+        let Browser { list, detail } = &mut self.browser;
+        list.render(
+            left,
+            buf,
+            ink,
+            Self::TITLE,
+            "There are no rules, so everything asks",
+            |rule, _| {
+                let mark = match rule.effect {
+                    Effect::Allow => ink.span(Role::Success, "✓ "),
+                    Effect::Ask => ink.span(Role::Warning, "● "),
+                    Effect::Deny => ink.span(Role::Danger, "✗ "),
+                };
+                vec![
+                    vec![mark, ink.span(Role::Text, rule.to_string())].into(),
+                    ink.line(Role::Muted, format!("  {}", rule.source)),
+                ]
+            },
+        );
+        let inner = panel(
+            right,
+            buf,
+            ink,
+            list.selected().map_or("", |rule| &rule.source),
+            Focus::Elsewhere,
+        );
+        if let Some(rule) = list.selected() {
+            detail.render(inner, buf, ink, rule.name(), |doc| {
+                doc.code("toml", &rule.to_toml());
+                doc.gap();
+                doc.text(
+                    Role::Muted,
+                    "The strictest rule that matches decides. A request that matches none asks.",
+                );
+            });
+        }
+    }
+}
