@@ -19,6 +19,8 @@ pub fn describe(approval: &Approval) -> String {
         Value::Object(fields) => lines.extend(fields.iter().map(|(key, value)| field(key, value))),
         other => lines.push(field("input", other)),
     }
+    // A defined agent's tool may stand for a program.
+    lines.extend(approval.metadata.get("command").map(|command| field("runs", command)));
     lines.push(String::new());
 
     let mut fact =

@@ -181,12 +181,11 @@ impl Supervisor {
             session,
             ..ApprovalFilter::default()
         };
+        let is_runtimes = |approval: &Approval| {
+            approval.kind == ApprovalKind::Action && approval.session_id.is_some()
+        };
         let (mut known, mut allowed) = (HashMap::new(), Vec::new());
-        for approval in self
-            .approvals(&filter)?
-            .into_iter()
-            .filter(|approval| approval.kind == ApprovalKind::Action)
-        {
+        for approval in self.approvals(&filter)?.into_iter().filter(is_runtimes) {
             // Its original is gone if someone decided it meanwhile.
             let Ok(request) = self.request_of(&approval) else { continue };
             let session = approval.session_id.as_ref();
