@@ -1,5 +1,6 @@
 //! MCP servers over standard input and output.
 
 pub mod brain;
+mod cap;
 pub mod sandbox;
 pub mod session;

@@ -1,1 +1,8 @@
-//! The search index, and memory.
+//! The search index, memory, and the pruning of old output.
+
+mod index;
+mod memory;
+mod prune;
+
+pub use index::{Found, NewDocument};
+pub use memory::NewMemory;
