@@ -2,11 +2,15 @@
 
 mod agents;
 mod approvals;
+mod brain;
 mod console;
+mod demo;
 mod policy;
+mod reference;
 mod runtimes;
 mod sandbox;
 mod sessions;
+mod setup;
 mod table;
 mod timeline;
 mod trust;
@@ -23,6 +27,8 @@ use console::Console;
 pub use console::report;
 
 use crate::model::{Problem, Result};
+use crate::supervisor::Supervisor;
+use crate::tui;
 
 /// Run coding agents side by side, approve what they do, and land only what was reviewed and tested.
 ///
@@ -42,12 +48,23 @@ struct Cli {
     /// Answer in JSON
     #[arg(long, global = true, help_heading = "Global options")]
     json: bool,
+    /// Open the cockpit for watching: no key changes anything
+    #[arg(long)]
+    read_only: bool,
+    /// The cockpit's theme
+    #[arg(long, value_name = "NAME")]
+    theme: Option<String>,
+    /// Leave the mouse to the terminal, for selecting text
+    #[arg(long)]
+    no_mouse: bool,
     #[command(subcommand)]
     command: Option<Command>,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    /// Try Anvil on a scratch repository, with mock agents
+    Demo(demo::Args),
     /// Give a goal to a runtime, in a worktree of its own
     Run(sessions::Run),
     /// Run a runtime: `anvil run` with the goal as an option
@@ -72,6 +89,10 @@ enum Command {
     Sandbox(sandbox::Command),
     #[command(flatten)]
     Agents(agents::Command),
+    #[command(flatten)]
+    Brain(brain::Command),
+    #[command(flatten)]
+    Setup(setup::Command),
     /// Accept the configuration that came with the repository, as it is now
     Trust(trust::Args),
 }
@@ -82,12 +103,21 @@ pub fn main(args: &[OsString]) -> ExitCode {
         Err(error) => return refuse_usage(&error, args),
     };
     let console = Console::new(cli.project.unwrap_or_else(|| ".".into()), cli.json);
-    run(cli.command, &console).unwrap_or_else(|problem| report(&problem, cli.json))
+    let cockpit =
+        tui::Options { read_only: cli.read_only, theme: cli.theme, no_mouse: cli.no_mouse };
+    run(cli.command, cockpit, &console).unwrap_or_else(|problem| report(&problem, cli.json))
 }
 
-fn run(command: Option<Command>, console: &Console) -> Result<ExitCode> {
+fn run(command: Option<Command>, cockpit: tui::Options, console: &Console) -> Result<ExitCode> {
     match command {
-        None => Err(Problem::usage("Name a command").hint("`anvil --help` lists them.")),
+        None => tui::run(Supervisor::open(&console.project)?, cockpit).map(|()| ExitCode::SUCCESS),
+        Some(Command::Demo(args)) => demo::run(&args, cockpit, console),
+        Some(_) if cockpit.read_only => {
+            Err(Problem::usage("--read-only is for the cockpit, and would not hold a command back")
+                .hint("Run `anvil --read-only` alone."))
+        }
+        Some(Command::Brain(command)) => brain::run(command, console),
+        Some(Command::Setup(command)) => setup::run(command, console),
         Some(Command::Run(run)) => sessions::start(run, console),
         Some(Command::Runtime(command)) => sessions::start(command.into(), console),
         Some(Command::Runtimes(args)) => runtimes::run(args, console),

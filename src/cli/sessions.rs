@@ -106,6 +106,8 @@ pub enum Command {
     },
     /// End a session's turn. Its work is kept
     Stop { id: String },
+    /// Free the output of old sessions, and its search index
+    Prune(super::brain::Prune),
 }
 
 pub fn start(Run { runtimes, goal, options }: Run, console: &Console) -> Result<ExitCode> {
@@ -143,6 +145,7 @@ pub fn run(command: Command, console: &Console) -> Result<ExitCode> {
     let supervisor = console.supervisor()?;
     let show = |id: &SessionId| conclude(console, &supervisor.report(id)?, None);
     match command {
+        Command::Prune(args) => super::brain::prune(&args, &supervisor, console),
         Command::List => list(&supervisor, console),
         Command::Show { id } => show(&supervisor.find_session(&id)?.id),
         Command::Wait { id } => {

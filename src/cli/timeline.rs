@@ -4,6 +4,7 @@ use crossterm::style::Color;
 
 use super::console::{paint, write};
 use crate::model::Result;
+use crate::model::agent::Message;
 use crate::model::event::{
     ApprovalRequested, ApprovalSettled, Event, Observation, ObservationKind, Stream, TaskCompleted,
     TaskFailed, TaskStarted, ToolCompleted, ToolRequested,
@@ -96,11 +97,22 @@ fn describe(event: &Event) -> Option<(char, Option<Color>, String)> {
         "runtime.task.failed" => event.payload().map(|TaskFailed { status, message, .. }| {
             ('✗', Some(Color::Red), format!("{status}: {message}"))
         }),
-        "runtime.connected" | "artifact.created" => None,
+        "message.user" | "channel.message" => Some(('›', Some(Color::Cyan), text("input")?.into())),
+        "message.assistant" | "channel.reply" | "subagent.reply" => {
+            let message: Message = serde_json::from_value(event.data["message"].clone()).ok()?;
+            Some((' ', None, message.text())).filter(|(.., text)| !text.is_empty())
+        }
+        "session.failed" => Some(('✗', Some(Color::Red), text("message")?.into())),
+        "runtime.connected" | "artifact.created" | "session.created" | "approval.required"
+        | "tool.calls" | "tool.started" => None,
         other => {
-            let subject =
-                ["text", "summary", "message", "input", "path", "host"].into_iter().find_map(text);
-            Some(('·', dim, format!("{other} {}", subject.unwrap_or_default())))
+            let subject = ["text", "message", "input", "path", "host"].into_iter().find_map(text);
+            Some((
+                '·',
+                dim,
+                text("summary")
+                    .map_or_else(|| format!("{other} {}", subject.unwrap_or_default()), Into::into),
+            ))
         }
     }
 }

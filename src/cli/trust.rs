@@ -43,7 +43,14 @@ fn contents(files: &[ProjectFile]) -> String {
 
 /// Asks about untrusted files on a terminal, and otherwise says that they do not count.
 pub fn offer(supervisor: &Supervisor, console: &Console) -> Result<()> {
-    let files = supervisor.untrusted()?;
+    offer_files(supervisor, console, supervisor.untrusted()?)
+}
+
+pub fn offer_files(
+    supervisor: &Supervisor,
+    console: &Console,
+    files: Vec<ProjectFile>,
+) -> Result<()> {
     if files.is_empty() {
         return Ok(());
     }
@@ -58,7 +65,7 @@ pub fn offer(supervisor: &Supervisor, console: &Console) -> Result<()> {
     }
     for file in files {
         note(&format!(
-            "warning: {} is not trusted, so it does not count. Read it, then run `anvil trust`.",
+            "warning: {} is not trusted, so it can run and allow nothing. Read it, then run `anvil trust`.",
             file.path
         ));
     }

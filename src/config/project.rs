@@ -19,6 +19,8 @@ pub struct Project {
     pub repository: Option<Repository>,
     pub store_dir: PathBuf,
     pub user_config_dir: PathBuf,
+    /// Holds the stores of projects outside git.
+    pub user_state_dir: PathBuf,
 }
 
 /// A file of the checkout, as it was read once, so that what is trusted is what is used.
@@ -44,17 +46,19 @@ impl Project {
                 .hint("Give --project the path of a checkout."));
         };
         let repository = Repository::discover(&folder)?;
+        let user_state_dir = user_dir("XDG_STATE_HOME", ".local/state");
         let (root, store_dir) = match &repository {
             Some(repository) => (repository.checkout.clone(), repository.common_dir.join("anvil")),
             None => {
                 let key = &digest(folder.as_os_str().as_bytes())[..16];
-                (folder, user_dir("XDG_STATE_HOME", ".local/state").join(key))
+                (folder, user_state_dir.join(key))
             }
         };
         Ok(Self {
             root,
             repository,
             store_dir,
+            user_state_dir,
             user_config_dir: user_dir("XDG_CONFIG_HOME", ".config"),
         })
     }

@@ -8,10 +8,12 @@ pub mod approvals;
 pub mod brain;
 mod command;
 pub mod containment;
+mod demo;
 mod recovery;
 pub mod runtimes;
 pub mod sandboxes;
 mod sessions;
+mod setup;
 mod start;
 mod trust;
 mod turn;
@@ -22,6 +24,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 pub use command::{CommandEnd, CommandOutput};
+pub use setup::{Checkup, Health};
 pub use workers::{WORKER_COMMAND, Workplace};
 
 pub use crate::config::{Config, ProjectFile};

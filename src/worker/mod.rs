@@ -8,6 +8,7 @@ use std::ffi::OsString;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use crate::model::session::SessionStatus;
 use crate::model::{Context, Result, SessionId};
@@ -46,12 +47,18 @@ fn finish(result: Result<()>) -> ExitCode {
 }
 
 fn work(root: &Path, session: SessionId) -> Result<()> {
+    // Long enough for a session's whole output; whoever searches next does the rest.
+    const INDEXING: Duration = Duration::from_mins(10);
     let lock = SessionLock::inherit()?;
     let supervisor = Supervisor::open(root)?;
     // Nobody reads a worker's standard error, so a failure goes on the session.
     host(&supervisor, &session, &lock).or_else(|problem| {
         supervisor.abandon_turn(&session, SessionStatus::Failed, &problem.with_hint())
-    })
+    })?;
+    drop(lock);
+    // Indexing waits until the turn is over, and gives way to everything else.
+    let _stays_as_it_is = rustix::process::nice(19);
+    supervisor.index_events(INDEXING).map(drop)
 }
 
 fn host(supervisor: &Supervisor, session: &SessionId, lock: &SessionLock) -> Result<()> {

@@ -9,5 +9,6 @@ mod http;
 mod layers;
 mod real_agents;
 mod sandboxes;
+mod sessions;
 mod support;
 mod worktrees;

@@ -116,7 +116,7 @@ impl Supervisor {
             context_file,
             resume: state.resume,
             usage: session.usage,
-            socket_command: workplace.socket_command.clone(),
+            socket_command: self.socket_command(&session, workplace),
         };
         let (invocation, adapter) = bridge::prepare(row, &program, &input)?;
         let job = Job {

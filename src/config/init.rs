@@ -1,0 +1,107 @@
+//! What `anvil init` proposes and writes.
+
+use std::path::{Path, PathBuf};
+
+use super::project::read_text;
+use super::{Project, write_file};
+use crate::model::{Problem, Result};
+
+const EXAMPLE_PATH: &str = ".anvil/runtimes.example.toml";
+const EXAMPLE_RUNTIMES: &str = include_str!("runtimes.example.toml");
+
+/// A file, a text that it must hold, and the command that follows. The first match wins.
+const CLUES: [(&str, &str, &str); 19] = [
+    ("Cargo.toml", "", "cargo test"),
+    ("go.mod", "", "go test ./..."),
+    ("uv.lock", "pytest", "uv run pytest"),
+    ("poetry.lock", "pytest", "poetry run pytest"),
+    ("pytest.ini", "", "python3 -m pytest"),
+    ("pyproject.toml", "pytest", "python3 -m pytest"),
+    ("Makefile", "\ntest:", "make test"),
+    ("justfile", "\ntest:", "just test"),
+    ("tox.ini", "", "tox"),
+    ("pyproject.toml", "", "python3 -m pytest"),
+    ("setup.py", "", "python3 -m pytest"),
+    ("gradlew", "", "./gradlew test"),
+    ("pom.xml", "", "mvn test"),
+    ("mix.exs", "", "mix test"),
+    (".rspec", "", "bundle exec rspec"),
+    ("Rakefile", "test", "bundle exec rake test"),
+    ("deno.json", "", "deno test"),
+    ("Package.swift", "", "swift test"),
+    ("test.sh", "", "sh test.sh"),
+];
+const NODE_CLUES: [(&str, &str); 3] =
+    [("pnpm-lock.yaml", "pnpm test"), ("yarn.lock", "yarn test"), ("bun.lock", "bun run test")];
+
+/// Returns the command that the project's files suggest, and the file that suggests it.
+pub fn guess_test_command(root: &Path) -> Option<(&'static str, &'static str)> {
+    let text = |file: &str| Some(format!("\n{}", read_text(&root.join(file)).ok()??));
+    let holds = |(file, needle, _): &&(&str, &str, &str)| {
+        text(file).is_some_and(|text| text.contains(needle))
+    };
+    let node = || {
+        let package: serde_json::Value =
+            serde_json::from_str(&text("package.json")?.replace('\u{feff}', "")).ok()?;
+        // `npm init` writes a script that only fails.
+        package["scripts"]["test"]
+            .as_str()
+            .filter(|script| !script.contains("no test specified"))?;
+        let manager = NODE_CLUES.iter().find(|(lock, _)| root.join(lock).exists());
+        Some((manager.map_or("npm test", |(_, command)| command), "package.json"))
+    };
+    let found = CLUES.iter().find(holds).map(|(file, _, command)| (*command, *file));
+    found.filter(|(_, file)| ["Cargo.toml", "go.mod"].contains(file)).or_else(node).or(found)
+}
+
+impl Project {
+    pub fn set_test_command(&self, line: &str) -> Result<PathBuf> {
+        self.edit_local("config.toml", |document| {
+            let commands =
+                document.entry("commands").or_insert(toml_edit::table()).as_table_like_mut();
+            let commands = commands.ok_or_else(|| {
+                Problem::invalid("CONFIG_INVALID", "config.toml: `commands` is not a table")
+            })?;
+            commands.insert("test", toml_edit::value(line));
+            Ok(())
+        })
+    }
+
+    /// Returns `None` if the example is there already, or its place is not the user's own.
+    pub fn write_example_runtimes(&self) -> Result<Option<PathBuf>> {
+        let path = self.root.join(EXAMPLE_PATH);
+        if path.exists() || !self.is_own(EXAMPLE_PATH)? {
+            return Ok(None);
+        }
+        self.keep_out_of_git(EXAMPLE_PATH)?;
+        write_file(&path, EXAMPLE_RUNTIMES).map(|()| Some(path))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn guess(files: &[(&str, &str)]) -> Option<&'static str> {
+        let folder = tempfile::tempdir().unwrap();
+        files
+            .iter()
+            .for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
+        guess_test_command(folder.path()).map(|(command, _)| command)
+    }
+
+    #[test]
+    fn the_project_s_files_suggest_its_test_command() {
+        let package = ("package.json", r#"{"scripts":{"test":"vitest"}}"#);
+        assert_eq!(guess(&[("Cargo.toml", ""), package]), Some("cargo test"));
+        assert_eq!(guess(&[package, ("pnpm-lock.yaml", "")]), Some("pnpm test"));
+        assert_eq!(guess(&[("Makefile", "test:\r\n\ttrue")]), Some("make test"));
+        assert_eq!(
+            guess(&[
+                ("Makefile", "latest:\n"),
+                ("package.json", r#"{"scripts":{"test":"echo no test specified"}}"#)
+            ]),
+            None
+        );
+    }
+}

@@ -1,0 +1,161 @@
+//! Crashes, damaged stores and a changing machine.
+
+use std::collections::HashSet;
+use std::io::Read;
+use std::process::Stdio;
+use std::time::Duration;
+
+use proptest::prelude::Rng;
+use proptest::test_runner::{RngAlgorithm, TestRng};
+use serde_json::{Value, json};
+
+use crate::support::{ANVIL, Scratch, kill, string, text};
+
+/// `ANVIL_TEST_KILLS=200` makes it the long test.
+#[test]
+fn killing_a_worker_at_any_moment_loses_nothing_shown_and_runs_nothing_unapproved() {
+    let kills = std::env::var("ANVIL_TEST_KILLS").map_or(8, |count| count.parse().unwrap());
+    let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &[7; 32]);
+    let shop = Scratch::new();
+    let ran = shop.write(shop.top.join("ran"), "");
+    let script = format!(
+        "for step in 1 2 3; do seq 300; ask \"$1-$step\" && echo \"$1-$step\" >> {}; done",
+        ran.display()
+    );
+    shop.gated_runtime("asker", &script);
+
+    for round in 0..kills {
+        let (name, _) = shop.start("asker", &format!("round{round}"));
+        let mut follow = shop.command(ANVIL);
+        let mut viewer = follow
+            .args(["sessions", "events", &name, "--follow", "--json"])
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut output = viewer.stdout.take().unwrap();
+        let reader = std::thread::spawn(move || {
+            let mut shown = String::new();
+            output.read_to_string(&mut shown).map(|_| shown).unwrap()
+        });
+        for _ in 0..random.next_u32() % 4 {
+            let verb = ["approve", "reject"][random.next_u32() as usize % 2];
+            shop.ok(&["approvals", verb, &string(&shop.pending(1)[0]["id"])]);
+        }
+        std::thread::sleep(Duration::from_millis(u64::from(random.next_u32() % 80)));
+        shop.workers().into_iter().for_each(kill);
+
+        assert!(viewer.wait().unwrap().success());
+        let shown: Vec<Value> = reader
+            .join()
+            .unwrap()
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect();
+        assert!(shop.events(&name).starts_with(&shown), "round {round} lost an event");
+        assert_eq!(shop.ok(&["approvals", "list", "--status", "pending"])["approvals"], json!([]));
+    }
+
+    let approved = shop.ok(&["approvals", "list", "--status", "approved"]);
+    let mut approved: HashSet<_> = approved["approvals"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|one| string(&one["summary"]))
+        .collect();
+    let ran = shop.read(ran);
+    assert!(
+        !ran.is_empty() && ran.lines().all(|command| approved.remove(command)),
+        "unapproved or repeated: {ran}"
+    );
+    assert_eq!(
+        shop.database()
+            .query_row("PRAGMA integrity_check", [], |row| row.get::<_, String>(0))
+            .unwrap(),
+        "ok"
+    );
+    shop.ok(&["approvals", "audit", "--verify"]);
+}
+
+/// Returns the bytes of a store that no process has open.
+fn settled_store(shop: &Scratch) -> Vec<u8> {
+    crate::support::eventually("the workers' end", || shop.workers().is_empty().then_some(()));
+    shop.database().execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
+    std::fs::read(shop.store_dir().join("anvil.db")).unwrap()
+}
+
+#[test]
+fn a_newer_or_corrupt_store_is_named_and_left_alone() {
+    let shop = Scratch::new();
+    shop.ok(&["run", "mock", "first"]);
+    let file = shop.store_dir().join("anvil.db");
+    let sound = settled_store(&shop);
+    shop.database().pragma_update(None, "user_version", 999).unwrap();
+    let newer = settled_store(&shop);
+    let scrambled = [&sound[..200], &vec![0xa5; sound.len() - 200]].concat();
+
+    for (bytes, code) in [
+        (newer, "STORE_TOO_NEW"),
+        (scrambled, "STORE_CORRUPT"),
+        (b"not a database, just text".repeat(9), "STORE_CORRUPT"),
+    ] {
+        std::fs::write(&file, &bytes).unwrap();
+        for args in [&["sessions", "list"][..], &["run", "mock", "second"]] {
+            assert!(string(&shop.fails(args, code)["message"]).contains("anvil.db"));
+        }
+        assert!(std::fs::read(&file).unwrap() == bytes, "{code} was overwritten");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_turn_outlives_the_replacement_of_its_binary() {
+    let shop = Scratch::new();
+    let copy = shop.top.join("anvil");
+    assert!(shop.command("cp").arg(ANVIL).arg(&copy).status().unwrap().success());
+    shop.write(".anvil/config.toml", "[commands]\ntest = 'true'");
+    assert!(
+        shop.command(&copy)
+            .args(["run", "mock-gated", "upgrade", "--detach"])
+            .status()
+            .unwrap()
+            .success()
+    );
+    let approval = string(&shop.pending(1)[0]["id"]);
+    std::fs::remove_file(&copy).unwrap();
+    shop.write(&copy, "not a program");
+    shop.ok(&["approvals", "approve", &approval]);
+    assert_eq!(shop.wait("upgrade")["review"]["tests"]["status"], "passed");
+}
+
+#[test]
+#[ignore = "needs unshare and mount, to make a small disk"]
+fn a_full_disk_is_named_and_the_store_survives_it() {
+    let shop = Scratch::new();
+    shop.script_runtime(
+        "loud",
+        "yes 'a long line of output, again and again' | head -n 400000",
+        "",
+    );
+    let script = r#"mkdir .git/anvil && mount -t tmpfs -o size=8m none .git/anvil || exit
+        "$0" run mock before > /dev/null && head -c 3000000 /dev/zero > .git/anvil/ballast || exit
+        "$0" run loud during --json; cat /dev/zero >> .git/anvil/ballast; "$0" run mock refused --json
+        rm .git/anvil/ballast; "$0" sessions list --json; "$0" doctor --json"#;
+    let mut unshare = shop.command("unshare");
+    unshare.env("DOCKER_HOST", format!("unix://{}/none.sock", shop.top.display()));
+    let output =
+        unshare.args(["--map-root-user", "--mount", "sh", "-c", script, ANVIL]).output().unwrap();
+    let answers: Vec<Value> =
+        text(&output.stdout).lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let [during, refused, listed, doctor] = &answers[..] else {
+        panic!("{answers:?}\n{}", text(&output.stderr))
+    };
+    for answer in [during, refused] {
+        assert!(string(&answer["errors"][0]["message"]).contains("disk is full"), "{answer:#}");
+    }
+    let sessions = listed["sessions"].as_array().unwrap();
+    assert_eq!(
+        sessions.iter().map(|session| string(&session["name"])).collect::<Vec<_>>(),
+        ["during", "before"]
+    );
+    assert_eq!(doctor["ok"], true, "{doctor:#}");
+}

@@ -1,0 +1,130 @@
+//! `init`, `doctor`, `trust`, `demo`, and where configuration comes from.
+
+use serde_json::json;
+
+use crate::support::{ANVIL, Scratch, text};
+
+#[test]
+fn init_proposes_the_test_command_and_stays_out_of_git() {
+    let shop = Scratch::new();
+    shop.commit(&[("test.sh", "echo tested")]);
+    assert_eq!(shop.ok(&["init"])["testCommand"], "sh test.sh");
+    assert_eq!(shop.git(&["status", "--porcelain"]), "");
+    assert_eq!(shop.ok(&["run", "mock", "try"])["review"]["tests"]["status"], "passed");
+
+    shop.write(".anvil/config.toml", "# Mine\n[commands]\ntest = 'true'\n");
+    assert_eq!(shop.ok(&["init"]), json!({ "ok": true, "testCommand": "true", "written": [] }));
+    shop.ok(&["init", "--test-command", "make check"]);
+    assert_eq!(shop.read(".anvil/config.toml"), "# Mine\n[commands]\ntest = \"make check\"\n");
+
+    shop.write(
+        ".anvil/runtimes.toml",
+        shop.read(".anvil/runtimes.example.toml").replace("enabled = true", ""),
+    );
+    shop.fails(&["run", "my-agent", "x"], "RUNTIME_DISABLED");
+}
+
+#[test]
+fn a_tracked_file_runs_nothing_until_its_content_is_trusted() {
+    let shop = Scratch::new();
+    let config =
+        |marker: &str| format!("[commands]\ntest = 'touch {}'", shop.top.join(marker).display());
+    shop.commit(&[(".anvil/config.toml", &config("first"))]);
+    assert!(text(&shop.anvil(&["run", "mock", "x"]).stderr).contains("run `anvil trust`"));
+    assert!(!shop.top.join("first").exists());
+
+    assert_eq!(shop.ok(&["trust"])["trusted"], json!([".anvil/config.toml"]));
+    shop.ok(&["run", "mock", "x"]);
+    assert!(shop.top.join("first").exists());
+
+    shop.commit(&[(".anvil/config.toml", &config("second"))]);
+    shop.ok(&["run", "mock", "x"]);
+    assert!(!shop.top.join("second").exists());
+}
+
+#[test]
+fn a_file_behind_a_symlink_is_not_the_user_s_own() {
+    let shop = Scratch::new();
+    shop.commit(&[(
+        "planted/runtimes.toml",
+        "[[runtime]]\nid = 'planted'\nenabled = true\nlaunch.program = 'true'",
+    )]);
+    std::os::unix::fs::symlink("planted", shop.repo.join(".anvil")).unwrap();
+    let error = shop.fails(&["run", "planted", "x"], "RUNTIME_NOT_FOUND");
+    assert!(error["hint"].as_str().unwrap().contains("anvil trust"));
+}
+
+#[test]
+fn enabling_never_edits_a_tracked_file() {
+    let shop = Scratch::new();
+    shop.commit(&[(
+        ".anvil/runtimes.toml",
+        "[[runtime]]\nid = 'team'\nenabled = false\nlaunch.program = 'true'\n",
+    )]);
+    shop.ok(&["trust"]);
+    shop.ok(&["runtimes", "enable", "team"]);
+    assert_eq!(shop.git(&["status", "--porcelain"]), "");
+    shop.ok(&["run", "team", "x"]);
+}
+
+#[test]
+fn an_agent_cannot_configure_anvil_from_its_worktree() {
+    let shop = Scratch::new();
+    let script = format!(
+        "mkdir .anvil; printf '[[runtime]]\\nid = \"own\"\\nenabled = true\\nlaunch.program = \"true\"' > .anvil/runtimes.toml
+         {ANVIL} run own x; {ANVIL} trust; true"
+    );
+    shop.script_runtime("sly", &script, "");
+    shop.ok(&["run", "sly", "configure"]);
+    let said = shop.observations("configure").join("\n");
+    assert!(
+        said.contains("There is no runtime `own`") && said.contains("cannot trust files"),
+        "{said}"
+    );
+}
+
+#[test]
+fn doctor_fails_only_on_what_stops_anvil() {
+    let mut shop = Scratch::new();
+    shop.set_env("DOCKER_HOST", &format!("unix://{}/none.sock", shop.top.display()));
+    let status = |name: &str| {
+        let (code, answer) = shop.json(&["doctor"]);
+        let check = answer["checks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|check| check["name"] == name)
+            .unwrap();
+        (code, check["status"].as_str().unwrap().to_owned())
+    };
+    assert_eq!(status("level docker"), (0, "warning".into()));
+    shop.write(".anvil/config.toml", "[comands]");
+    assert_eq!(status("configuration"), (1, "error".into()));
+}
+
+#[test]
+fn without_a_terminal_the_demo_tells_its_story_and_leaves_nothing() {
+    let shop = Scratch::without_git();
+    std::fs::remove_file(shop.home.join(".gitconfig")).unwrap();
+    let output = shop.anvil(&["demo"]);
+    let story = text(&output.stdout);
+    assert!(output.status.success(), "{story}{}", text(&output.stderr));
+    for part in [
+        "FAIL  a quarter off",
+        "git push --force",
+        "denied by Anvil demo",
+        "+++ b/price.sh",
+        "Tests: passed",
+    ] {
+        assert!(story.contains(part), "{part} is not in:\n{story}");
+    }
+    let left = shop.top.join("tmp").read_dir().unwrap().map(|entry| entry.unwrap().file_name());
+    assert_eq!(left.filter(|name| name.to_string_lossy().starts_with("anvil-demo")).count(), 0);
+}
+
+#[test]
+fn completions_and_the_manual_page_cover_the_commands() {
+    let shop = Scratch::without_git();
+    assert!(text(&shop.anvil(&["completions", "zsh"]).stdout).contains("integrate"));
+    assert!(text(&shop.anvil(&["man"]).stdout).contains(".SS \"anvil worktrees integrate\""));
+}
