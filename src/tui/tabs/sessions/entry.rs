@@ -6,10 +6,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::figures::duration;
+use crate::model::agent::{ApprovalRequired, AssistantMessage, ChannelMessage, ChannelReply, SessionCreated, SessionFailed, SubagentReply, ToolCalls, ToolStarted, UserMessage};
 use crate::model::approval::{ApprovalStatus, action};
 use crate::model::event::{
-    ApprovalRequested, ApprovalSettled, Event, MessageQueued, Observation, ObservationKind,
-    RuntimeConnected, Stream, TaskCompleted, TaskFailed, TaskStarted, ToolCompleted, ToolRequested,
+    ApprovalRequested, ApprovalSettled, Event, MessageQueued, Observation, ObservationKind, Payload, RuntimeConnected, Stream, TaskCompleted, TaskFailed, TaskStarted, ToolCompleted, ToolRequested,
 };
 use crate::model::text::count;
 use crate::tui::prelude::*;
@@ -26,7 +26,30 @@ pub enum Shape {
 
 /// Returns whether the timeline tells of an event, which otherwise only the raw view shows.
 pub fn is_told(event: &Event) -> bool {
-    event.data.get("kind").and_then(Value::as_str) != Some(ObservationKind::Detail.as_str())
+    match event.kind.as_str() {
+        Observation::TYPE => event.data["kind"] != ObservationKind::Detail.as_str(),
+        SessionCreated::TYPE | ApprovalRequired::TYPE | ToolCalls::TYPE | ToolStarted::TYPE => false,
+        _ => message(event).is_none_or(|text| !text.trim().is_empty()),
+    }
+}
+
+/// Returns the Markdown of an event that is an agent's message.
+pub fn message(event: &Event) -> Option<String> {
+    match event.kind.as_str() {
+        AssistantMessage::TYPE => Some(event.payload::<AssistantMessage>()?.message.text()),
+        ChannelReply::TYPE => Some(event.payload::<ChannelReply>()?.message.text()),
+        SubagentReply::TYPE => Some(event.payload::<SubagentReply>()?.message.text()),
+        _ => event.payload::<Observation>().filter(|said| said.kind == ObservationKind::Message).map(|said| said.text),
+    }
+}
+
+/// Returns the text of an event that is a person's goal or follow-up.
+fn prompt(event: &Event) -> Option<&str> {
+    match event.kind.as_str() {
+        TaskStarted::TYPE => event.data["text"].as_str(),
+        UserMessage::TYPE | ChannelMessage::TYPE => event.data["input"].as_str(),
+        _ => None,
+    }
 }
 
 pub fn lay_out(doc: &mut Doc, events: &VecDeque<Event>, index: usize, shape: Shape) {
@@ -38,15 +61,18 @@ pub fn lay_out(doc: &mut Doc, events: &VecDeque<Event>, index: usize, shape: Sha
     if previous.is_some_and(|previous| starts_paragraph(previous, event)) {
         doc.line(Line::default());
     }
-    if let Some(said) = event.payload::<Observation>() {
+    if let Some(text) = message(event) {
+        let speaker = event.data["subagent"].as_str().map_or("  ".into(), |name| format!("  {name}: "));
+        doc.hanging(ink.span(Role::Accent, speaker), |doc| doc.markdown(&text));
+    } else if let Some(said) = event.payload::<Observation>() {
         observation(doc, &said, shape);
     } else if let Some(call) = event.payload::<ToolRequested>() {
         tool_call(doc, &call, shape);
     } else if let Some(result) = event.payload::<ToolCompleted>() {
         tool_result(doc, &result, events, index, shape);
-    } else if let Some(turn) = event.payload::<TaskStarted>() {
+    } else if let Some(text) = prompt(event) {
         doc.barred(ink.span(Role::Accent, "┃ "), |doc| {
-            folded(doc, shape, 12, &turn.text, |doc, text| doc.text(Role::Strong, text))
+            folded(doc, shape, 12, text, |doc, text| doc.text(Role::Strong, text))
         });
     } else if let Some(turn) = event.payload::<TaskCompleted>() {
         marked_text(
@@ -63,6 +89,8 @@ pub fn lay_out(doc: &mut Doc, events: &VecDeque<Event>, index: usize, shape: Sha
             role,
             format!("Turn {} {}: {}", turn.turn, turn.status, turn.message),
         );
+    } else if let Some(failed) = event.payload::<SessionFailed>() {
+        marked_text(doc, "✗", Role::Danger, failed.message);
     } else if let Some(queued) = event.payload::<MessageQueued>() {
         doc.barred(ink.span(Role::Faint, "┃ "), |doc| {
             doc.text(Role::Muted, format!("Queued: {}", queued.text))
@@ -82,12 +110,12 @@ pub fn lay_out(doc: &mut Doc, events: &VecDeque<Event>, index: usize, shape: Sha
 
 fn starts_paragraph(previous: &Event, event: &Event) -> bool {
     match event.kind.as_str() {
-        "runtime.observation" => {
+        Observation::TYPE => {
             let kind = &event.data["kind"];
             previous.kind != event.kind || previous.data["kind"] != *kind || kind == "message"
         }
-        "tool.requested" | "message.queued" => true,
-        other => other.starts_with("runtime.task."),
+        ToolRequested::TYPE | MessageQueued::TYPE | SessionFailed::TYPE => true,
+        other => other.starts_with("runtime.task.") || prompt(event).is_some() || message(event).is_some(),
     }
 }
 
@@ -120,9 +148,7 @@ fn folded(doc: &mut Doc, shape: Shape, keep: usize, text: &str, add: impl FnOnce
 fn observation(doc: &mut Doc, said: &Observation, shape: Shape) {
     let ink = doc.ink;
     let (mark, role, keep) = match (said.kind, said.stream) {
-        (ObservationKind::Message, _) => {
-            return doc.hanging("  ".into(), |doc| doc.markdown(&said.text));
-        }
+        (ObservationKind::Message, _) |
         (ObservationKind::Output | ObservationKind::Detail, Stream::Stdout) => {
             ("  ", Role::Text, 12)
         }
@@ -240,9 +266,12 @@ fn decision(
     doc.hanging(doc.ink.span(role, format!("{mark} ")), |doc| doc.text(Role::Muted, text));
 }
 
-/// Tells of any other event by its type and its plain values, so that a new type still reads.
+/// Tells of any other event by its summary, or else its type and plain values, so that a new type still reads.
 fn other(doc: &mut Doc, event: &Event, shape: Shape) {
     let ink = doc.ink;
+    if let Some(summary) = ["summary", "text"].into_iter().find_map(|key| event.data[key].as_str()) {
+        return marked_text(doc, "·", Role::Muted, summary.to_owned());
+    }
     let plain = |(key, value): (&String, &Value)| match value {
         Value::String(text) => Some(format!("{key} {text}")),
         Value::Number(_) | Value::Bool(_) => Some(format!("{key} {value}")),

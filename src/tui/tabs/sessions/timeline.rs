@@ -7,7 +7,7 @@ use super::Sessions;
 use super::entry::{self, Shape};
 use super::figures::usage;
 use super::window::{Fetch, Window};
-use crate::model::event::{Event, Observation, ObservationKind, Page};
+use crate::model::event::{Event, Page};
 use crate::model::session::{Session, SessionStatus};
 use crate::model::{Problem, Result, SessionId};
 use crate::tui::look::rows::{contains, emphasise};
@@ -113,8 +113,7 @@ impl Timeline {
     }
 
     pub fn last_message(&self) -> Option<String> {
-        let mut said = self.window.events.iter().rev().filter_map(Event::payload::<Observation>);
-        said.find(|said| said.kind == ObservationKind::Message).map(|said| said.text)
+        self.window.events.iter().rev().find_map(entry::message)
     }
 
     #[cfg(test)]
