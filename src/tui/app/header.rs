@@ -69,8 +69,8 @@ impl Header {
             Tab::Agents | Tab::Sessions | Tab::Sandboxes => &[],
         };
         for (mark, count, role) in badges.iter().filter(|(_, count, _)| *count > 0) {
-            let gap = if tab == self.tab && spans.len() == 1 { " " } else { "" };
-            spans.push(ink.span(*role, format!("{gap}{mark}{count} ")));
+            let role = if tab == self.tab { Role::ActiveTab } else { *role };
+            spans.push(ink.span(role, format!("{mark}{count} ")));
         }
         spans
     }

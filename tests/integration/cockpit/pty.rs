@@ -112,6 +112,7 @@ impl Terminal {
     /// Presses a key that decides, again if it came too soon after the request, until `text` shows.
     #[track_caller]
     pub fn decides(&mut self, key: &str, text: &str) -> &mut Self {
+        self.sees(" a approve ");
         let mut pressed = None;
         self.until(&format!("`{text}` on screen"), |terminal| {
             let screen = terminal.screen().contents();

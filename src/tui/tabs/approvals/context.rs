@@ -5,7 +5,7 @@ use crate::model::event::{Event, Page, ToolCompleted, ToolRequested};
 use crate::model::{Result, SessionId};
 use crate::supervisor::Supervisor;
 use crate::tui::prelude::*;
-use crate::tui::tabs::sessions::duration;
+use crate::tui::tabs::sessions::figures::duration;
 
 const STEPS: usize = 3;
 

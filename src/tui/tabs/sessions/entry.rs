@@ -6,11 +6,17 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::figures::duration;
-use crate::model::agent::{ApprovalRequired, AssistantMessage, ChannelMessage, ChannelReply, SessionCreated, SessionFailed, SubagentReply, ToolCalls, ToolStarted, UserMessage};
+use crate::model::agent::{
+    ApprovalRequired, AssistantMessage, ChannelMessage, ChannelReply, SessionCreated,
+    SessionFailed, SubagentReply, ToolCalls, ToolStarted, UserMessage,
+};
 use crate::model::approval::{ApprovalStatus, action};
 use crate::model::event::{
-    ApprovalRequested, ApprovalSettled, Event, MessageQueued, Observation, ObservationKind, Payload, RuntimeConnected, Stream, TaskCompleted, TaskFailed, TaskStarted, ToolCompleted, ToolRequested,
+    ApprovalRequested, ApprovalSettled, Event, MessageQueued, Observation, ObservationKind,
+    Payload, RuntimeConnected, Stream, TaskCompleted, TaskFailed, TaskStarted, ToolCompleted,
+    ToolRequested,
 };
+use crate::model::review::{ArtifactCreated, HarvestRecorded, TestStatus};
 use crate::model::text::count;
 use crate::tui::prelude::*;
 
@@ -28,7 +34,9 @@ pub enum Shape {
 pub fn is_told(event: &Event) -> bool {
     match event.kind.as_str() {
         Observation::TYPE => event.data["kind"] != ObservationKind::Detail.as_str(),
-        SessionCreated::TYPE | ApprovalRequired::TYPE | ToolCalls::TYPE | ToolStarted::TYPE => false,
+        SessionCreated::TYPE | ApprovalRequired::TYPE | ToolCalls::TYPE | ToolStarted::TYPE => {
+            false
+        }
         _ => message(event).is_none_or(|text| !text.trim().is_empty()),
     }
 }
@@ -39,7 +47,10 @@ pub fn message(event: &Event) -> Option<String> {
         AssistantMessage::TYPE => Some(event.payload::<AssistantMessage>()?.message.text()),
         ChannelReply::TYPE => Some(event.payload::<ChannelReply>()?.message.text()),
         SubagentReply::TYPE => Some(event.payload::<SubagentReply>()?.message.text()),
-        _ => event.payload::<Observation>().filter(|said| said.kind == ObservationKind::Message).map(|said| said.text),
+        _ => event
+            .payload::<Observation>()
+            .filter(|said| said.kind == ObservationKind::Message)
+            .map(|said| said.text),
     }
 }
 
@@ -62,7 +73,8 @@ pub fn lay_out(doc: &mut Doc, events: &VecDeque<Event>, index: usize, shape: Sha
         doc.line(Line::default());
     }
     if let Some(text) = message(event) {
-        let speaker = event.data["subagent"].as_str().map_or("  ".into(), |name| format!("  {name}: "));
+        let speaker =
+            event.data["subagent"].as_str().map_or("  ".into(), |name| format!("  {name}: "));
         doc.hanging(ink.span(Role::Accent, speaker), |doc| doc.markdown(&text));
     } else if let Some(said) = event.payload::<Observation>() {
         observation(doc, &said, shape);
@@ -91,6 +103,24 @@ pub fn lay_out(doc: &mut Doc, events: &VecDeque<Event>, index: usize, shape: Sha
         );
     } else if let Some(failed) = event.payload::<SessionFailed>() {
         marked_text(doc, "✗", Role::Danger, failed.message);
+    } else if let Some(harvest) = event.payload::<HarvestRecorded>() {
+        let (mark, role) = match harvest.tests {
+            TestStatus::Passed => ("✓", Role::Success),
+            TestStatus::Failed | TestStatus::TimedOut => ("✗", Role::Danger),
+            TestStatus::Running | TestStatus::Skipped | TestStatus::NotConfigured => {
+                ("○", Role::Text)
+            }
+        };
+        marked_text(doc, mark, role, harvest.summary);
+    } else if let Some(file) = event.payload::<ArtifactCreated>() {
+        let counts = [
+            ink.span(Role::AddedSign, format!(" +{}", file.added)),
+            ink.span(Role::RemovedSign, format!(" -{}", file.removed)),
+        ];
+        let name = ink.span(Role::Muted, format!("{} {}", file.status, file.path));
+        doc.hanging("  ".into(), |doc| {
+            doc.line([name].into_iter().chain(counts).collect::<Line>())
+        });
     } else if let Some(queued) = event.payload::<MessageQueued>() {
         doc.barred(ink.span(Role::Faint, "┃ "), |doc| {
             doc.text(Role::Muted, format!("Queued: {}", queued.text))
@@ -115,7 +145,11 @@ fn starts_paragraph(previous: &Event, event: &Event) -> bool {
             previous.kind != event.kind || previous.data["kind"] != *kind || kind == "message"
         }
         ToolRequested::TYPE | MessageQueued::TYPE | SessionFailed::TYPE => true,
-        other => other.starts_with("runtime.task.") || prompt(event).is_some() || message(event).is_some(),
+        other => {
+            other.starts_with("runtime.task.")
+                || prompt(event).is_some()
+                || message(event).is_some()
+        }
     }
 }
 
@@ -148,8 +182,8 @@ fn folded(doc: &mut Doc, shape: Shape, keep: usize, text: &str, add: impl FnOnce
 fn observation(doc: &mut Doc, said: &Observation, shape: Shape) {
     let ink = doc.ink;
     let (mark, role, keep) = match (said.kind, said.stream) {
-        (ObservationKind::Message, _) |
-        (ObservationKind::Output | ObservationKind::Detail, Stream::Stdout) => {
+        (ObservationKind::Message, _)
+        | (ObservationKind::Output | ObservationKind::Detail, Stream::Stdout) => {
             ("  ", Role::Text, 12)
         }
         (ObservationKind::Output | ObservationKind::Detail, Stream::Stderr) => {
@@ -269,7 +303,8 @@ fn decision(
 /// Tells of any other event by its summary, or else its type and plain values, so that a new type still reads.
 fn other(doc: &mut Doc, event: &Event, shape: Shape) {
     let ink = doc.ink;
-    if let Some(summary) = ["summary", "text"].into_iter().find_map(|key| event.data[key].as_str()) {
+    if let Some(summary) = ["summary", "text"].into_iter().find_map(|key| event.data[key].as_str())
+    {
         return marked_text(doc, "·", Role::Muted, summary.to_owned());
     }
     let plain = |(key, value): (&String, &Value)| match value {

@@ -4,7 +4,8 @@ use crate::model::session::Usage;
 
 pub fn duration(milliseconds: u64) -> String {
     match milliseconds / 1000 {
-        0..10 => format!("{:.1}s", milliseconds as f64 / 1000.0),
+        0 => format!("{milliseconds}ms"),
+        1..10 => format!("{:.1}s", milliseconds as f64 / 1000.0),
         seconds @ 10..60 => format!("{seconds}s"),
         seconds @ 60..3600 => format!("{}m {}s", seconds / 60, seconds % 60),
         seconds => format!("{}h {}m", seconds / 3600, seconds % 3600 / 60),
@@ -24,7 +25,9 @@ pub fn usage(usage: &Usage) -> Option<String> {
     let parts = [
         usage.input_tokens.map(|count| format!("{} in", tokens(count))),
         usage.output_tokens.map(|count| format!("{} out", tokens(count))),
-        usage.cost_usd.map(|usd| if usd < 0.01 { format!("${usd:.4}") } else { format!("${usd:.2}") }),
+        usage
+            .cost_usd
+            .map(|usd| if usd < 0.01 { format!("${usd:.4}") } else { format!("${usd:.2}") }),
     ];
     parts.into_iter().flatten().reduce(|all, part| format!("{all} · {part}"))
 }

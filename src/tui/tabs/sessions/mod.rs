@@ -1,14 +1,13 @@
 //! The Sessions tab: every session, and the timeline of the selected one.
 
 mod entry;
-mod figures;
+pub mod figures;
 #[cfg(test)]
 mod tests;
 mod timeline;
 mod window;
 
-pub use self::figures::duration;
-use self::figures::usage;
+use self::figures::{duration, usage};
 use self::timeline::Timeline;
 use crate::model::SessionId;
 use crate::model::session::{AgentKind, Session, SessionStatus};
