@@ -103,7 +103,7 @@ impl Repository {
     pub fn patch(&self, old: &str, new: &str) -> Result<Vec<u8>> {
         self.diff_tree(Renames::Find)
             .args(["--patch", "--binary", "--no-ext-diff", "--no-textconv", "--no-color"])
-            .args(["--unified=3", "--diff-algorithm=myers", "--indent-heuristic"])
+            .args(["--unified=3", "--diff-algorithm=myers", "--indent-heuristic", "--abbrev=10"])
             .args(["--end-of-options", old, new, "--"])
             .bytes()
     }

@@ -152,7 +152,7 @@ pub struct WorktreeRow {
     pub worktree: Worktree,
     #[serde(skip)]
     pub session: super::session::Session,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "reviewSummary", skip_serializing_if = "Option::is_none")]
     pub review: Option<ReviewSummary>,
 }
 
@@ -169,12 +169,22 @@ pub struct Tests {
     pub duration_ms: Option<u64>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub output: String,
+    /// The first files that the run itself wrote, which are no part of the patch.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub wrote: Vec<String>,
 }
 
 impl Tests {
     /// Returns tests that have no result.
     pub fn without_result(status: TestStatus, command: Option<String>) -> Self {
-        Self { status, command, exit_code: None, duration_ms: None, output: String::new() }
+        Self {
+            status,
+            command,
+            exit_code: None,
+            duration_ms: None,
+            output: String::new(),
+            wrote: Vec::new(),
+        }
     }
 
     pub fn is_verified(&self) -> bool {

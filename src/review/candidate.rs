@@ -86,7 +86,7 @@ pub fn reversal(
     repository.require_identity()?;
     let subject = repository
         .plumbing()
-        .args(["rev-list", "-1", "--no-commit-header", "--format=%s", landed])
+        .args(["rev-list", "-1", "--no-commit-header", "--encoding=UTF-8", "--format=%s", landed])
         .text()?;
     let message = format!("Revert \"{subject}\"\n\nThis reverts commit {landed}.");
     Ok((UndoMethod::Revert, repository.commit(&merge.tree, tip, &message)?))

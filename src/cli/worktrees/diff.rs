@@ -36,7 +36,8 @@ pub struct Args {
 pub fn run(args: &Args, supervisor: &Supervisor, console: &Console) -> Result<ExitCode> {
     let session = supervisor.find_session(&args.id)?;
     let (trees, stale) = ends(args, &session, supervisor)?;
-    let patch = supervisor.patch(&trees, &args.only)?;
+    let trees = supervisor.chosen(&trees, &args.only)?;
+    let patch = supervisor.patch(&trees, &[])?;
     if console.json {
         let files = supervisor.changed_files(&trees)?;
         let patch = String::from_utf8_lossy(&patch);

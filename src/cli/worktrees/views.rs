@@ -54,6 +54,9 @@ fn review_rows(review: &Review) -> Vec<(&'static str, String)> {
     });
     rows.extend(first_few(files).map(|line| ("Review", line)));
     rows.push(("Tests", tests(&review.tests)));
+    if !review.tests.wrote.is_empty() {
+        rows.push(("Tests", format!("  left out of the patch: {}", review.tests.wrote.join(", "))));
+    }
     if matches!(review.tests.status, TestStatus::Failed | TestStatus::TimedOut) {
         let output: Vec<_> = review.tests.output.trim_end().lines().collect();
         rows.extend(

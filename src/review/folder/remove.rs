@@ -65,11 +65,19 @@ impl Folder {
         for path in self.sort_leftovers(snapshot)?.0 {
             relocate(&self.file(&path), &self.shelf().join(path.as_path()))?;
         }
+        // A submodule's own commits are in git's entry for the worktree.
+        let modules = self.entry().join("modules");
+        if !snapshot.left_out.is_empty() && modules.exists() {
+            relocate(&modules, &self.shelf().with_extension("modules"))?;
+        }
         Ok(())
     }
 
     pub fn bring_back(&self) -> Result<()> {
         let shelf = self.shelf();
+        if shelf.with_extension("modules").exists() {
+            relocate(&shelf.with_extension("modules"), &self.entry().join("modules"))?;
+        }
         if !shelf.exists() {
             return Ok(());
         }

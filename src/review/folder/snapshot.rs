@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use super::remove::edited_files;
 use super::{Byproduct, Folder, Stamp};
-use crate::git::{Entry, GitPath, Index, Renames, parse_changes, records};
-use crate::model::review::FileKind;
+use crate::git::{Blobs, Entry, GitPath, Index, Renames, parse_changes, records};
+use crate::model::review::{FileChange, FileKind};
 use crate::model::{Context, Result};
 use crate::review::{context, in_parallel};
 
@@ -20,8 +20,7 @@ pub struct Snapshot {
     pub head: Option<String>,
     /// Nested repositories and submodules that hold work, which a tree cannot.
     pub left_out: Vec<GitPath>,
-    /// Files that set-up or the tests wrote, and that are left out for it.
-    pub byproducts: Vec<GitPath>,
+    has_byproducts: bool,
     pub(super) index: Index,
     stamps: BTreeMap<GitPath, Option<Stamp>>,
 }
@@ -49,7 +48,7 @@ impl Folder {
     /// Returns the tree with what the tests wrote too, since an edit made while they ran looks
     /// the same.
     pub fn whole_tree(&self, snapshot: &Snapshot) -> Result<String> {
-        if snapshot.byproducts.is_empty() {
+        if !snapshot.has_byproducts {
             return Ok(snapshot.tree.clone());
         }
         Ok(self.take_snapshot(Byproducts::Take)?.tree)
@@ -93,6 +92,27 @@ impl Folder {
         Ok(written.into_iter().map(|(path, _)| path).collect())
     }
 
+    /// Returns the files of the tree that set-up or the tests changed on disk.
+    pub fn overwritten(&self) -> Vec<GitPath> {
+        let blobs = Blobs::of(&self.repository);
+        let differs = |path: &GitPath, before: &Entry| {
+            let is_small =
+                |file: fs::Metadata| file.is_file() && file.len() <= FileChange::LARGEST_TEXT;
+            let file = self.file(path);
+            !file.symlink_metadata().is_ok_and(is_small)
+                || fs::read(file).ok() != blobs.read(&before.id).ok()
+        };
+        let standing = self
+            .memory
+            .byproducts
+            .iter()
+            .filter(|(path, it)| Stamp::of(&self.file(path)) == it.stamp);
+        standing
+            .filter(|(path, it)| it.before.as_ref().is_some_and(|before| differs(path, before)))
+            .map(|(path, _)| path.clone())
+            .collect()
+    }
+
     fn take_snapshot(&self, byproducts: Byproducts) -> Result<Snapshot> {
         let index = self.baseline_index()?;
         let (scan, head) = in_parallel(|| self.scan(&index), || self.head());
@@ -104,12 +124,12 @@ impl Folder {
         scan.present.retain(|path| !self.memory.copied.contains_key(path));
 
         let mut fixed: BTreeMap<_, _> = scan.absent.into_iter().map(|path| (path, None)).collect();
-        let mut left_alone = Vec::new();
+        let mut has_byproducts = false;
         for (path, byproduct) in &self.memory.byproducts {
             if byproducts == Byproducts::LeaveOut && Stamp::of(&self.file(path)) == byproduct.stamp
             {
                 fixed.insert(path.clone(), byproduct.before.clone());
-                left_alone.push(path.clone());
+                has_byproducts = true;
             }
         }
         fixed.extend(self.without_context(&index, &scan.present)?);
@@ -122,7 +142,7 @@ impl Folder {
         left_out.extend(self.submodules(&index)?);
         left_out
             .retain(|path| !edited_files(&self.file(path), self.memory.prepared_at, 1).is_empty());
-        Ok(Snapshot { tree, head, left_out, byproducts: left_alone, index, stamps })
+        Ok(Snapshot { tree, head, left_out, has_byproducts, index, stamps })
     }
 
     pub(super) fn baseline_index(&self) -> Result<Index> {

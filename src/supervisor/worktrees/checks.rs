@@ -75,6 +75,7 @@ impl Supervisor {
             exit_code,
             duration_ms: duration.and_then(|duration| duration.as_millis().try_into().ok()),
             output: self.redactor().text(&output).into_string(),
+            wrote: Vec::new(),
         }
     }
 

@@ -16,6 +16,8 @@ use crate::store::worktrees::NewReview;
 use crate::store::{NewEvent, Tx};
 use crate::supervisor::{Config, SessionLock, Supervisor};
 
+const MOST_NAMED: usize = 20;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::supervisor) enum Testing {
     Run,
@@ -74,19 +76,20 @@ impl Supervisor {
             line.map(|line| self.redactor().text(line).into_string()),
         );
         let mut events = self.artifact_events(previous.as_ref(), &review);
-        let mut byproducts = snapshot.byproducts.clone();
+
         if let Some(line) = line.filter(|_| can_run) {
             self.store.write(|tx| {
                 self.save_harvest(tx, &worktree, &review, &std::mem::take(&mut events))
             })?;
             review.tests = self.run_tests(config, session, &folder, line).await;
-            byproducts.extend(folder.note_byproducts(&snapshot).unwrap_or_default());
+            let written = folder.note_byproducts(&snapshot).unwrap_or_default();
+            review.tests.wrote = written.iter().take(MOST_NAMED).map(ToString::to_string).collect();
             // With work in a nested repository, what passed is more than the tree.
             if snapshot.left_out.is_empty() {
                 self.remember_tests(&review.tree, line, &review.tests)?;
             }
         }
-        review.flags.extend(byproduct_flag(byproducts));
+        review.flags.extend(byproduct_flag(&folder.overwritten()));
         review.flags.sort_by_key(|flag| flag.code);
         events.push(self.harvest_event(&review));
         self.store.write(|tx| self.save_harvest(tx, &worktree, &review, &events))?;
@@ -217,14 +220,12 @@ fn nested_flag(path: &GitPath) -> ReviewFlag {
     ReviewFlag { code: FlagCode::NestedRepository, path: path.to_string(), line: None, message }
 }
 
-fn byproduct_flag(mut paths: Vec<GitPath>) -> Option<ReviewFlag> {
-    paths.sort();
-    paths.dedup();
+fn byproduct_flag(paths: &[GitPath]) -> Option<ReviewFlag> {
     let (first, others) = paths.split_first()?;
     let message = match others.len() {
-        0 => "was written by set-up or the tests, so that change is left out".to_owned(),
+        0 => "changed while set-up or the tests ran, and that change is left out".to_owned(),
         more => format!(
-            "and {} were written by set-up or the tests, so those changes are left out",
+            "and {} changed while set-up or the tests ran, and that is left out",
             count(more, "other file")
         ),
     };

@@ -107,7 +107,19 @@ impl Supervisor {
 
     fn hold(&self, id: &SessionId) -> Result<Held> {
         let lock = self.lock(id)?;
-        Ok(Held { session: self.session(id)?, worktree: self.existing(id)?, lock })
+        let session = self.session(id)?;
+        // A parked turn holds no lock.
+        if session.status.is_live() {
+            return Err(Problem::conflict(
+                "SESSION_BUSY",
+                format!("{} is in the middle of a turn", session.name),
+            )
+            .hint(format!(
+                "Decide what it waits for, or end it with `anvil sessions stop {}`.",
+                session.name
+            )));
+        }
+        Ok(Held { session, worktree: self.existing(id)?, lock })
     }
 
     fn folder(&self, worktree: &Worktree) -> Result<Folder> {

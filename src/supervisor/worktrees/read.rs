@@ -23,8 +23,15 @@ impl Supervisor {
 
     /// Returns a patch of the chosen files and hunks, or of everything. It is not redacted.
     pub fn patch(&self, trees: &Trees, only: &[Choice]) -> Result<Vec<u8>> {
-        let repository = self.project.repository()?;
-        repository.patch(&trees.old, &select::tree(repository, trees, only)?)
+        self.project.repository()?.patch(&trees.old, &self.chosen(trees, only)?.new)
+    }
+
+    /// Returns the diff that holds only the chosen files and hunks.
+    pub fn chosen(&self, trees: &Trees, only: &[Choice]) -> Result<Trees> {
+        Ok(Trees {
+            old: trees.old.clone(),
+            new: select::tree(self.project.repository()?, trees, only)?,
+        })
     }
 
     /// Returns a session's reviews, newest first.

@@ -5,7 +5,7 @@
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::Testing;
 use super::integrate::Plan;
@@ -96,11 +96,24 @@ impl<'a> Trial<'a> {
         Ok(tests)
     }
 
+    /// Runs the hook only if the change left the user's hooks as they were.
     pub async fn run_post_commit(&mut self, commit: &str) -> Result<()> {
-        if self.has_hook("post-commit") {
-            self.prepare().await?;
-            self.folder().set_head(None, commit)?;
+        if !self.has_hook("post-commit") {
+            return Ok(());
         }
+        let (repository, hooks) = (self.supervisor.project.repository()?, self.all_hooks());
+        let changes = repository.changes(&self.plan.candidate.tip, commit, Renames::Ignore)?;
+        if changes
+            .iter()
+            .any(|change| repository.checkout.join(change.path.as_path()).starts_with(hooks))
+        {
+            return Err(Problem::refused(
+                "HOOK_FAILED",
+                "The change edits your hooks, so post-commit was not run",
+            ));
+        }
+        self.prepare().await?;
+        self.folder().set_head(None, commit)?;
         self.run_hook("post-commit", &[]).await
     }
 
@@ -129,6 +142,11 @@ impl<'a> Trial<'a> {
         self.folder.as_ref().expect("the scratch worktree is prepared first")
     }
 
+    /// Husky's hooks are in `_`, and each runs the script of its name in the folder above.
+    fn all_hooks(&self) -> &Path {
+        self.hooks.parent().filter(|_| self.hooks.ends_with("_")).unwrap_or(&self.hooks)
+    }
+
     fn has_hook(&self, name: &str) -> bool {
         self.hooks
             .join(name)
@@ -145,10 +163,8 @@ impl<'a> Trial<'a> {
         let mut job = Job::shell(r#"GIT_EDITOR=: exec "$0" "$@""#, self.folder().path());
         job.args.push(self.hooks.join(name).into());
         job.args.extend(arguments.iter().map(Into::into));
-        // Husky's hooks are in `_`, and each runs the script of its name in the folder above.
-        let readable =
-            self.hooks.parent().filter(|_| self.hooks.ends_with("_")).unwrap_or(&self.hooks);
-        let access = Access { read: vec![readable.to_owned()], ..Access::default() };
+
+        let access = Access { read: vec![self.all_hooks().to_owned()], ..Access::default() };
         let run =
             self.supervisor.run_command_with(config, &held.session, job, None, &access).await?;
         if run.succeeded() {

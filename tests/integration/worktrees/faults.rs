@@ -1,0 +1,146 @@
+//! Anvil killed in the middle of an integration, and things removed or moved by hand.
+
+use std::os::unix::process::CommandExt;
+
+use serde_json::json;
+
+use super::*;
+use crate::support::{ANVIL, eventually};
+
+/// Kills Anvil's whole process group as it starts its Nth git, for each N in turn.
+/// `ANVIL_TEST_STRIDE=1` tries every step; by default, each that moves the branch and every fifth.
+#[test]
+fn a_kill_at_any_step_leaves_the_old_commit_or_the_new_one() {
+    let stride = std::env::var("ANVIL_TEST_STRIDE").map_or(5, |stride| stride.parse().unwrap());
+    let scratch = project(&[("a", "old\n"), ("mine", "1\n")]);
+    let work = work(&scratch, "echo new > a; echo new > b");
+    scratch.commit(&[("later", "1\n")]);
+    scratch.write("mine", "2\n");
+    executable(&scratch, ".git/hooks/pre-commit", "true");
+    let (old, top) = (head(&scratch), scratch.top.display());
+    let git = which::which("git").unwrap();
+    let shim = format!(
+        r#"echo "$*" >> '{top}/calls'
+        [ $(wc -l < '{top}/calls') -eq "$KILL_AT" ] && kill -s KILL -- "-$GROUP"
+        exec '{}' "$@""#,
+        git.display()
+    );
+    executable(&scratch, scratch.top.join("shim/git"), &shim);
+    let integrate_until = |step: usize| {
+        scratch.write(scratch.top.join("calls"), "");
+        let line = format!(
+            r#"GROUP=$$ KILL_AT={step} PATH="{top}/shim:$PATH" exec "$0" worktrees integrate {}"#,
+            work.name
+        );
+        scratch.command("sh").args(["-c", &line, ANVIL]).process_group(0).output().unwrap().status
+    };
+
+    assert!(integrate_until(0).success());
+    let calls = scratch.read(scratch.top.join("calls"));
+    let moving = calls.lines().position(|call| call.contains("read-tree -m -u")).unwrap() + 1;
+    let steps =
+        (1..=calls.lines().count()).filter(|step| step % stride == 0 || step.abs_diff(moving) <= 2);
+    let undo = || scratch.ok(&["worktrees", "undo", &work.name]);
+    undo();
+    let mut outcomes = Vec::new();
+    for step in steps {
+        let killed = integrate_until(step).code().is_none();
+        let shown = eventually("recovery", || {
+            let shown = scratch.ok(&["sessions", "show", &work.name]);
+            (!scratch.store_dir().join("landing.json").exists()).then_some(shown)
+        });
+        let landed = head(&scratch) != old;
+        assert_eq!(scratch.git(&["status", "--porcelain"]), " M mine", "step {step}");
+        assert_eq!(scratch.read("a"), if landed { "new\n" } else { "old\n" }, "step {step}");
+        assert_eq!(
+            shown["worktree"]["status"],
+            if landed { "integrated" } else { "ready" },
+            "step {step}"
+        );
+        assert_eq!(scratch.read(work.path.join("b")), "new\n", "step {step}");
+        assert_tidy(&scratch);
+        if landed {
+            assert_eq!(files(&undo()), ["modified a", "added b"], "step {step}");
+            assert_eq!(head(&scratch), old);
+        }
+        outcomes.push((killed, landed));
+    }
+    assert!(outcomes.contains(&(true, false)) && outcomes.contains(&(true, true)), "{outcomes:?}");
+}
+
+#[test]
+fn a_worktree_removed_by_hand_keeps_its_review() {
+    let scratch = project(&[]);
+    let work = work(&scratch, "echo 1 > a; echo 1 > b");
+    std::fs::remove_dir_all(&work.path).unwrap();
+    assert_eq!(scratch.ok(&["worktrees", "list"])["worktrees"][0]["missing"], true);
+    scratch.fails(&["worktrees", "harvest", &work.name], "WORKTREE_MISSING");
+    scratch.fails(&["sessions", "send", &work.name, "true"], "WORKTREE_MISSING");
+
+    scratch.ok(&["worktrees", "integrate", &work.name, "--only", "a"]);
+    scratch.ok(&["worktrees", "restore", &work.name]);
+    assert_eq!(git_in(&scratch, &work.path, &["status", "--porcelain"]), "?? b");
+}
+
+#[test]
+fn a_folder_that_took_a_worktrees_place_is_never_removed() {
+    let scratch = project(&[]);
+    let work = work(&scratch, "touch a");
+    scratch.git(&["worktree", "remove", "--force", work.path.to_str().unwrap()]);
+    let mine = scratch.write(work.path.join("mine"), "mine\n");
+    scratch.fails(&["worktrees", "harvest", &work.name], "WORKTREE_FOREIGN");
+    scratch.ok(&["worktrees", "gc"]);
+    scratch.ok(&["worktrees", "discard", &work.name]);
+    scratch.fails(&["worktrees", "restore", &work.name], "IO_ERROR");
+    assert_eq!(scratch.read(mine), "mine\n");
+}
+
+#[test]
+fn a_branch_or_an_entry_removed_by_hand_is_made_again() {
+    let scratch = project(&[]);
+    let work = work(&scratch, "touch a");
+    let (branch, commit) = (format!("anvil/{}", work.name), "git commit -q --allow-empty -m on");
+    scratch.git(&["update-ref", "-d", &format!("refs/heads/{branch}")]);
+    assert_eq!(files(&scratch.ok(&["worktrees", "harvest", &work.name])), ["added a"]);
+    scratch.ok(&["sessions", "send", &work.name, commit, "--wait"]);
+
+    std::fs::remove_dir_all(scratch.repo.join(".git/worktrees")).unwrap();
+    assert_eq!(
+        files(&scratch.ok(&["sessions", "send", &work.name, commit, "--wait"])),
+        ["added a"]
+    );
+    assert_eq!(scratch.git(&["rev-list", "--count", &format!("main..{branch}")]), "2");
+
+    scratch.git(&["branch", "-m", "main", "trunk"]);
+    scratch.fails(&["worktrees", "integrate", &work.name], "TARGET_MISSING");
+    assert_eq!(
+        scratch.ok(&["worktrees", "integrate", &work.name, "--onto", "trunk"])["worktree"]["target"],
+        "trunk"
+    );
+}
+
+#[test]
+fn a_moved_repository_goes_on_with_or_without_its_worktrees() {
+    for along in [false, true] {
+        let mut scratch = project(&[]);
+        let work = work(&scratch, "touch a");
+        let moved = scratch.top.join("moved");
+        std::fs::rename(&scratch.repo, &moved).unwrap();
+        scratch.repo = moved;
+        let mut path = work.path.clone();
+        if along {
+            let folder = scratch.top.join("moved.anvil-worktrees");
+            std::fs::rename(work.path.parent().unwrap(), &folder).unwrap();
+            path = folder.join(&work.name);
+        }
+        let answer = scratch.ok(&["sessions", "send", &work.name, "touch b; git add b", "--wait"]);
+        assert_eq!(
+            (files(&answer), &answer["worktree"]["path"]),
+            (vec!["added a".into(), "added b".into()], &json!(path))
+        );
+        scratch.ok(&["worktrees", "integrate", &work.name, "--project", path.to_str().unwrap()]);
+        assert!(scratch.repo.join("b").exists());
+        scratch.ok(&["worktrees", "discard", &work.name]);
+        assert_eq!(scratch.git(&["worktree", "list"]).lines().count(), 1);
+    }
+}
