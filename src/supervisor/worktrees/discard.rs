@@ -139,6 +139,7 @@ impl Supervisor {
         folder.switch(folder.snapshot()?, &worktree.base, &tree)?;
         if let Some(head) = repository.commit_of(&format!("{saved}^2"))?
             && repository.parent_of(&saved)? == worktree.base
+            && repository.is_ancestor(&worktree.base, &head)?
         {
             folder.set_head(Some(&worktree.branch), &head)?;
         }
@@ -184,6 +185,7 @@ impl Supervisor {
                 None => {
                     if !dry_run {
                         self.discard_held(&worktree)?;
+                        self.remove_private_home(&id)?;
                     }
                     (&mut collection.removed, "merging it would change nothing".to_owned())
                 }

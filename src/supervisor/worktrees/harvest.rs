@@ -36,6 +36,7 @@ impl Supervisor {
         let config = self.config()?;
         let Held { session, lock, .. } = self.hold(id)?;
         let review = self.record_harvest(&config, &session, &lock, Testing::Run).await?;
+        self.learn_from(&session, &review)?;
         Ok(SessionReport {
             session: self.session(id)?,
             worktree: self.worktree(id)?,

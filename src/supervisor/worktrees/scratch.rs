@@ -124,13 +124,11 @@ impl<'a> Trial<'a> {
             (self.plan.progress)(IntegrationStep::SettingUp);
             let repository = self.supervisor.project.repository()?;
             let (name, path) = intent.scratch().expect("an integration names its scratch worktree");
+            let placement = Placement { name, path, branch: None, commit: &candidate.tip };
+            let mut folder = Folder::create(repository, &placement, &config.worktree.copy)?;
+            // A second step, so that a sparse checkout gets the changed files too.
             let commit = repository.side(&candidate.tip, &candidate.tree)?;
-            let folder = Folder::create(
-                repository,
-                &Placement { name, path, branch: None, commit: &commit },
-                &config.worktree.copy,
-            )?;
-            folder.set_head(None, &candidate.tip)?;
+            folder.switch(folder.snapshot()?, &commit, &candidate.tree)?;
             folder.stage(&candidate.tree)?;
             self.folder = Some(folder);
         }

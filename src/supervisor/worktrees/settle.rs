@@ -170,10 +170,14 @@ impl Supervisor {
 
     /// Moves the worktree's files from the base `from` onto `commit`, unless they conflict with it.
     fn follow_commit(&self, worktree: &Worktree, from: &str, commit: &str) -> Result<bool> {
-        let Ok(mut folder) = self.folder(worktree) else { return Ok(true) };
+        let repository = self.project.repository()?;
+        // A folder that is away may come back with the files that it had.
+        let Ok(mut folder) = self.folder(worktree) else {
+            return Ok(repository.tree_of(from)? == repository.tree_of(commit)?);
+        };
         folder.strip_context()?;
         let snapshot = folder.snapshot()?;
-        let merge = self.project.repository()?.merge(from, &snapshot.tree, commit)?;
+        let merge = repository.merge(from, &snapshot.tree, commit)?;
         if merge.clean {
             self.move_worktree(worktree, &mut folder, snapshot, commit, &merge.tree)?;
         }

@@ -96,7 +96,7 @@ fn the_context_block_is_stripped_and_damage_is_flagged() {
     let scratch = project(&[("AGENTS.md", "Own text")]);
     scratch.script_runtime(
         "reader",
-        r#"set -e; eval "$1""#,
+        SHELL,
         "context = { mode = 'project-file', path = 'AGENTS.md' }",
     );
     let run = |line| work_of(scratch.ok(&["run", "reader", line]));

@@ -15,6 +15,9 @@ use serde_json::Value;
 
 use crate::support::{Scratch, string};
 
+/// Runs the goal as a shell line. A follow-up comes after the first goal and `Now: `.
+const SHELL: &str = r#"set -e; eval "${1##*Now: }""#;
+
 /// A finished session.
 struct Work {
     name: String,
@@ -34,7 +37,7 @@ fn project(files: &[(&str, &str)]) -> Scratch {
 }
 
 fn add_shell(scratch: &Scratch) {
-    scratch.script_runtime("sh", r#"set -e; eval "$1""#, "");
+    scratch.script_runtime("sh", SHELL, "");
 }
 
 fn configure(scratch: &Scratch, toml: &str) {

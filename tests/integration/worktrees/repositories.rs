@@ -39,7 +39,7 @@ fn the_users_git_configuration_changes_nothing() {
     let scratch = Scratch::new();
     let settings = "diff.noprefix=true diff.context=20 diff.interHunkContext=40 diff.algorithm=patience diff.external=false \
         diff.renames=false diff.mnemonicPrefix=true color.ui=always core.abbrev=5 core.quotePath=false core.splitIndex=true \
-        core.untrackedCache=true feature.manyFiles=true status.showUntrackedFiles=no merge.ff=false merge.autoStash=true \
+        core.untrackedCache=true index.version=4 status.showUntrackedFiles=no merge.ff=false merge.autoStash=true \
         merge.verifySignatures=true merge.default=binary branch.autoSetupMerge=always branch.main.mergeOptions=--squash \
         submodule.recurse=true apply.whitespace=fix safe.bareRepository=explicit log.showSignature=true";
     for (key, value) in settings.split_whitespace().filter_map(|setting| setting.split_once('=')) {
