@@ -1,7 +1,9 @@
 //! Maps a message from a channel to the session that holds its conversation.
 
-use serde_json::json;
+use serde_json::{Value, json};
+use url::Url;
 
+use super::provider::{client, explain};
 use crate::model::agent::{Channel, ChannelBinding, ChannelInput, Input, SessionKey};
 use crate::model::{Problem, Result};
 
@@ -9,11 +11,6 @@ use crate::model::{Problem, Result};
 pub fn route(channel: &Channel, arrived: ChannelInput) -> Result<(ChannelBinding, Input)> {
     const CODE: &str = "CHANNEL_INPUT_INVALID";
     let ChannelInput { mut message, sender, thread, event, .. } = arrived;
-    if message.input.trim().is_empty() {
-        return Err(
-            Problem::invalid(CODE, "The message is empty").hint("Give its text as `input`.")
-        );
-    }
     if let Some(event) =
         event.filter(|event| !channel.events.is_empty() && !channel.events.contains(event))
     {
@@ -46,12 +43,37 @@ pub fn route(channel: &Channel, arrived: ChannelInput) -> Result<(ChannelBinding
     ))
 }
 
+/// Sends a message through a server, and returns its answer, which may be a refusal.
+pub async fn forward(server: &Url, token: Option<String>, arrived: &ChannelInput) -> Result<Value> {
+    let unreachable = |error: reqwest::Error| {
+        Problem::failed(
+            "CHANNEL_RUNTIME_UNREACHABLE",
+            format!("Cannot reach Anvil at {server}: {}", explain(&error)),
+        )
+        .hint("Start `anvil serve`, or leave out --runtime-url.")
+    };
+    let url = format!("{}/_anvil/channels/simulate", server.as_str().trim_end_matches('/'));
+    let mut request = client(server, |builder| builder)?.post(url).json(arrived);
+    if let Some(token) = token {
+        request = request.bearer_auth(token.trim());
+    }
+    let answer: Value =
+        request.send().await.map_err(unreachable)?.json().await.map_err(unreachable)?;
+    if answer["ok"] != true && answer.get("error").is_none() {
+        return Err(Problem::failed(
+            "CHANNEL_RUNTIME_UNREACHABLE",
+            format!("{server} does not answer as Anvil does"),
+        ));
+    }
+    Ok(answer)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::model::agent::ChannelProvider;
 
-    fn key(session_key: SessionKey, arrived: serde_json::Value) -> Result<String> {
+    fn key(session_key: SessionKey, arrived: Value) -> Result<String> {
         let channel = Channel {
             name: "help".into(),
             provider: ChannelProvider::Slack,

@@ -11,11 +11,10 @@ use serde_json::{Value, json};
 use super::provider::Request;
 use super::tool;
 use crate::model::agent::{
-    ApprovalNeed, ApprovalRequired, AssistantMessage, ChannelMessage, ChannelReply, Input,
-    Invocation, Manifest, Message, Role, SubagentReply, TokenUsage, ToolCall, ToolStarted,
-    UserMessage,
+    AssistantMessage, ChannelMessage, ChannelReply, Input, Invocation, Manifest, Message, Role,
+    SessionFailed, SubagentReply, TokenUsage, ToolCall, ToolStarted, UserMessage,
 };
-use crate::model::event::{Payload, ToolCompleted, ToolRequested};
+use crate::model::event::{Event, Payload, TaskFailed, ToolCompleted, ToolRequested};
 use crate::model::text::cut;
 use crate::model::{Problem, Result};
 
@@ -44,10 +43,10 @@ struct Thread {
 struct Turn {
     input: Input,
     from_channel: bool,
+    failed: bool,
     replies: u32,
     response: Option<Message>,
     calls: Vec<ToolCall>,
-    approvals: Vec<ApprovalNeed>,
     usage: TokenUsage,
 }
 
@@ -71,6 +70,12 @@ pub struct OpenCall {
 }
 
 impl Conversation {
+    pub fn replay(events: &[Event]) -> Self {
+        let mut conversation = Self::default();
+        events.iter().for_each(|event| conversation.apply(&event.kind, &event.data));
+        conversation
+    }
+
     /// Takes in one event. Those that are no part of the conversation change nothing.
     pub fn apply(&mut self, kind: &str, data: &Value) {
         match kind {
@@ -100,10 +105,7 @@ impl Conversation {
                 thread.open.clone_from(&message.tool_calls);
                 thread.messages.push(message);
             }
-            ApprovalRequired::TYPE => {
-                let needs = ApprovalRequired::deserialize(data).map(|event| event.approvals);
-                self.turn.approvals.extend(needs.unwrap_or_default());
-            }
+            SessionFailed::TYPE | TaskFailed::TYPE => self.turn.failed = true,
             ToolRequested::TYPE => self.active().announced = true,
             ToolStarted::TYPE => match (data["subagent"].as_str(), self.main.open.first()) {
                 (Some(subagent), Some(call)) => {
@@ -132,6 +134,11 @@ impl Conversation {
 
     fn active(&mut self) -> &mut Thread {
         self.delegated.as_mut().map_or(&mut self.main, |(_, thread)| thread)
+    }
+
+    /// Returns whether a turn has begun, and has neither been answered nor failed.
+    pub fn is_open(&self) -> bool {
+        !self.turn.failed && !self.main.messages.is_empty() && self.main.answered().is_none()
     }
 
     pub fn input(&self) -> &Input {
@@ -164,9 +171,7 @@ impl Conversation {
                 }
                 (subagent, thread)
             }
-            _ if self.main.messages.is_empty() || self.main.answered().is_some() => {
-                return Ok(Step::Finished);
-            }
+            _ if !self.is_open() => return Ok(Step::Finished),
             _ => (parent, &self.main),
         };
         if let Some(open) = self.open_call() {
@@ -217,16 +222,8 @@ impl Conversation {
         }
     }
 
-    /// Returns what the latest turn has come to.
+    /// Returns what the latest turn has come to, but for its approvals, which the queue knows.
     pub fn invocation(&self, agent_name: &str) -> Invocation {
-        let is_open = |need: &&ApprovalNeed| {
-            let threads = self.delegated.iter().map(|(_, thread)| thread).chain([&self.main]);
-            threads
-                .flat_map(|thread| {
-                    &thread.open[(thread.starts as usize).min(1).min(thread.open.len())..]
-                })
-                .any(|call| need.metadata["callId"] == call.id)
-        };
         Invocation {
             agent_name: agent_name.to_owned(),
             response: self
@@ -235,7 +232,7 @@ impl Conversation {
                 .clone()
                 .unwrap_or_else(|| Message::new(Role::Assistant, "")),
             tool_calls: self.turn.calls.clone(),
-            approvals_required: self.turn.approvals.iter().filter(is_open).cloned().collect(),
+            approvals_required: Vec::new(),
             usage: self.turn.usage,
         }
     }

@@ -17,6 +17,7 @@ use crate::model::agent::{
 };
 use crate::model::event::{Payload, ToolCompleted};
 use crate::model::{Context, Problem, Result};
+use crate::redact::Redactor;
 
 pub const DEFAULT_BASELINE: &str = ".anvil/evals/baseline.json";
 
@@ -25,12 +26,13 @@ pub async fn run_suite(
     agent: &Manifest,
     scenarios: &[Scenario],
     baseline: &Baseline,
+    redactor: &Redactor,
 ) -> SuiteResult {
     let (providers, earlier) = (Registry::new(true), baseline.agents.get(&agent.name));
     let mut results = Vec::new();
     for scenario in scenarios {
         let expected = earlier.and_then(|earlier| earlier.scenarios.get(&scenario.name));
-        results.push(run_scenario(&providers, agent, scenario, expected).await);
+        results.push(run_scenario(&providers, agent, scenario, expected, redactor).await);
     }
     let (total, passed) = (results.len(), results.iter().filter(|result| result.ok).count());
     let scenarios =
@@ -61,16 +63,26 @@ async fn run_scenario(
     agent: &Manifest,
     scenario: &Scenario,
     expected: Option<&Behaviour>,
+    redactor: &Redactor,
 ) -> ScenarioResult {
     let mut agent = agent.clone();
     if let Some(script) = &scenario.script {
         agent.model.options.get_or_insert_default().insert("script".into(), json!(script));
     }
     let mut trace = Trace::default();
-    let assertions = match play(providers, &agent, scenario, &mut trace).await {
+    let played = play(providers, &agent, scenario, &mut trace).await;
+    // It goes into a baseline, which is committed.
+    trace.behaviour.response_text = redactor.text(&trace.behaviour.response_text).into_string();
+    let assertions = match played {
         Ok(()) => assertions(&scenario.expect, &trace),
         Err(problem) => {
-            vec![assertion(false, problem.code, problem.with_hint(), Value::Null, Value::Null)]
+            vec![assertion(
+                false,
+                problem.code,
+                redactor.text(&problem.with_hint()).into_string(),
+                Value::Null,
+                Value::Null,
+            )]
         }
     };
     let baseline = expected.map(|expected| drift(expected, &trace.behaviour));

@@ -65,7 +65,7 @@ pub fn review(cell: &Cell, earlier: Option<(&str, &Cell)>, has_image: bool) -> T
             format!("The definitions have {errors}, starting at {first}"),
         );
     }
-    let targets_aws = cell.target().to_lowercase().starts_with("aws");
+    let targets_aws = cell.targets_aws();
     let mut agents = Vec::new();
     for (mount, agent) in &cell.agents {
         let manifest = &agent.manifest;

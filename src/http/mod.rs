@@ -1,1 +1,89 @@
-//! The HTTP API under `/_anvil`.
+//! `anvil serve`: the `/_anvil` routes, on loopback.
+
+mod agents;
+mod approvals;
+mod guard;
+mod reply;
+mod stream;
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
+use axum::routing::{get, post};
+use serde_json::json;
+use tokio::net::TcpListener;
+
+use self::reply::{Failure, ok};
+use crate::model::{Problem, Result};
+use crate::supervisor::Supervisor;
+use crate::supervisor::agents::Origin;
+
+const LARGEST_BODY: usize = 1 << 20;
+
+#[derive(Clone)]
+pub struct Server {
+    pub supervisor: Supervisor,
+    /// The definitions are read anew for each request.
+    pub origin: Origin,
+    /// `None` lets anyone on this machine in.
+    pub token: Option<Arc<str>>,
+}
+
+/// Port 0 takes any that is free.
+pub async fn listen(port: u16) -> Result<TcpListener> {
+    TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(|error| {
+        Problem::failed("PORT_UNAVAILABLE", format!("Cannot listen on 127.0.0.1:{port}: {error}"))
+            .hint("Choose another port with --port.")
+    })
+}
+
+impl Server {
+    /// Serves until the future is dropped. Sessions have their own workers, and go on.
+    pub async fn run(self, listener: TcpListener) -> std::io::Result<()> {
+        tokio::spawn(self.clone().recover());
+        let routes = Router::new()
+            .route("/health", get(async || ok(json!({ "status": "running" }))))
+            .route("/manifest", get(agents::manifest))
+            .route("/agents", get(agents::list))
+            .route("/agents/{name}", post(agents::invoke))
+            .route("/agents/{name}/sessions", post(agents::open))
+            .route("/agents/sessions/{id}/messages", post(agents::send))
+            .route("/agents/sessions/{id}/stream", get(stream::events))
+            .route("/sessions", get(agents::sessions))
+            .route("/sessions/{id}", get(agents::session))
+            .route("/sessions/{id}/stop", post(agents::stop))
+            .route("/approvals", get(approvals::list))
+            .route("/approvals/audit", get(approvals::audit))
+            .route("/approvals/{id}/approve", post(approvals::approve))
+            .route("/approvals/{id}/reject", post(approvals::reject))
+            .route("/channels/simulate", post(agents::simulate));
+        let app = Router::new()
+            .nest("/_anvil", routes)
+            .fallback(reply::no_route)
+            .method_not_allowed_fallback(reply::no_route)
+            .layer(DefaultBodyLimit::max(LARGEST_BODY))
+            .layer(axum::middleware::from_fn_with_state(self.clone(), guard::admit))
+            .with_state(self);
+        axum::serve(listener, app).await
+    }
+
+    /// Expires approvals and mends dead turns, also while no request comes.
+    async fn recover(self) {
+        loop {
+            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+            let _the_next_request_reports_it =
+                self.blocking(|server| server.supervisor.recover()).await;
+        }
+    }
+
+    async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let server = self.clone();
+        let done = tokio::task::spawn_blocking(move || work(&server)).await;
+        Ok(done.map_err(|error| Problem::failed("INTERNAL_ERROR", error.to_string()))??)
+    }
+}

@@ -41,9 +41,13 @@ impl Cell {
         self.diagnostics.iter().filter(|found| found.severity == Severity::Warning)
     }
 
-    /// Returns the Cell if it has no errors, and otherwise the first of them.
     pub fn valid(self) -> Result<Self> {
-        let Some(first) = self.errors().next() else { return Ok(self) };
+        self.check().map(|()| self)
+    }
+
+    /// Fails with the first error, if there is one.
+    pub fn check(&self) -> Result<()> {
+        let Some(first) = self.errors().next() else { return Ok(()) };
         Err(Problem::invalid("VALIDATION_ERROR", first.to_string())
             .hint("`anvil agents validate` lists every error."))
     }
@@ -69,6 +73,10 @@ impl Cell {
 
     pub fn target(&self) -> &str {
         self.target.as_deref().unwrap_or("local")
+    }
+
+    pub fn targets_aws(&self) -> bool {
+        self.target().to_lowercase().starts_with("aws")
     }
 
     pub fn manifests(&self) -> BTreeMap<&str, &Manifest> {

@@ -1,10 +1,11 @@
 //! What a defined agent and its model say to each other, and the events that record it.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use super::ChannelProvider;
-use crate::model::event::payloads;
+use super::{Channel, ChannelProvider};
+use crate::model::event::{Event, payloads};
+use crate::model::session::Session;
 use crate::model::{ApprovalId, words};
 
 words! {
@@ -165,6 +166,47 @@ pub struct ChannelBinding {
     pub name: String,
     pub provider: ChannelProvider,
     pub key: String,
+}
+
+/// A session as HTTP and the channels show it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SessionSummary {
+    #[serde(flatten)]
+    pub session: Session,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub channel: Option<ChannelBinding>,
+    /// The id of its last event.
+    pub continuation_token: String,
+}
+
+/// What came of one message, by the time its turn ended or waited for a person.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Answer {
+    pub session: SessionSummary,
+    /// From the message on. There are none while it waits behind an earlier turn's approval.
+    pub events: Vec<Event>,
+    /// Where a stream goes on from these events.
+    pub continuation_token: String,
+    pub result: Invocation,
+    #[serde(skip)]
+    pub failure: Option<String>,
+}
+
+impl Answer {
+    /// Returns the answer as the sender on a channel gets it.
+    pub fn for_channel(&self, channel: &Channel) -> Value {
+        let replies = self.events.iter().filter(|event| event.kind == "channel.reply");
+        json!({
+            "channel": { "name": channel.name, "provider": channel.provider, "sessionKey": channel.session_key },
+            "session": self.session,
+            "events": self.events,
+            "continuationToken": self.continuation_token,
+            "reply": replies.map(|event| &event.data).collect::<Vec<_>>(),
+            "approvalsRequired": self.result.approvals_required,
+        })
+    }
 }
 
 payloads! {

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::model::Timestamp;
+
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Scenario {
@@ -182,4 +184,17 @@ pub struct Drift {
     pub ok: bool,
     pub expected: Behaviour,
     pub diffs: Vec<Assertion>,
+}
+
+/// What is kept of a suite's last run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EvalRecord {
+    pub at: Timestamp,
+    /// Each scenario's name, and why it failed if it did.
+    pub scenarios: Vec<(String, Option<String>)>,
+    /// A digest of the definition that was run.
+    pub definition: String,
+    /// Whether the definition has changed since.
+    #[serde(skip)]
+    pub stale: bool,
 }

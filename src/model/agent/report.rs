@@ -1,8 +1,10 @@
 //! What can be said of a Cell without calling a model.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
-use super::{Capabilities, Diagnostic};
+use super::{Capabilities, Cell, Diagnostic, EvalRecord};
 use crate::model::words;
 
 /// Whether an agent could be deployed on AWS.
@@ -68,4 +70,15 @@ pub struct AgentTrust {
     /// What it may do now and could not at the earlier revision.
     pub gained: Vec<String>,
     pub aws: Compatibility,
+}
+
+/// All that the cockpit shows of a project's defined agents.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Roster {
+    pub cell: Cell,
+    pub findings: Vec<Finding>,
+    /// By mount name.
+    pub evals: BTreeMap<String, EvalRecord>,
+    /// The definitions that wait for `anvil trust`.
+    pub untrusted: Vec<String>,
 }

@@ -1,21 +1,14 @@
-//! Defined agents: their sessions and their tool loop.
+//! Defined agents: their definitions, their sessions and their tool loop.
 
-use super::{ProjectFile, SessionLock, Supervisor, Workplace};
-use crate::model::{Problem, Result, SessionId};
+mod calls;
+mod definitions;
+mod effects;
+mod evals;
+mod exchange;
+mod sessions;
+mod turn;
 
-impl Supervisor {
-    /// Works on a defined agent's session until it is idle or parked.
-    pub(super) async fn run_defined(&self, _workplace: &Workplace<'_>) -> Result<()> {
-        Err(Problem::failed("INTERNAL_ERROR", "This build cannot run defined agents"))
-    }
+pub use definitions::DefinitionWatch;
+pub use sessions::{Opening, Receipt};
 
-    /// Takes care of a session whose worker died, or returns `false` to have it marked interrupted.
-    pub(super) fn recover_defined(&self, _id: &SessionId, _lock: &SessionLock) -> Result<bool> {
-        Ok(false)
-    }
-
-    /// Returns the definitions that need `anvil trust` before their commands may run.
-    pub(super) fn definition_files(&self) -> Result<Vec<ProjectFile>> {
-        Ok(Vec::new())
-    }
-}
+pub use crate::agents::Origin;

@@ -1,1 +1,11 @@
-//! Tests of agents.
+//! Defined agents, from their definitions to their tools.
+
+mod approvals;
+#[cfg(feature = "aws")]
+mod bedrock;
+mod contract;
+mod evals;
+mod exchange;
+pub mod fixtures;
+mod providers;
+mod tools;

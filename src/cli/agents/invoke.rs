@@ -1,0 +1,134 @@
+//! `anvil agents invoke`: one message, and what came of it.
+
+use std::process::ExitCode;
+
+use serde_json::{Map, Value, json};
+
+use super::Project;
+use crate::cli::console::note;
+use crate::cli::watch::Watch;
+use crate::model::agent::{Answer, Input};
+use crate::model::containment::Level;
+use crate::model::session::Session;
+use crate::model::{Problem, Result};
+use crate::supervisor::agents::{Opening, Receipt};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The name that the agent is mounted under
+    name: String,
+    #[command(flatten)]
+    message: Message,
+    /// Go on with this session instead of starting one
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
+    /// Contain its commands: bubblewrap or docker, or worktree for neither
+    #[arg(long, value_name = "BACKEND", conflicts_with = "session")]
+    sandbox: Option<Level>,
+    /// At an approval, wait for the decision instead of returning
+    #[arg(long)]
+    wait: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Message {
+    /// The message
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    input: String,
+    /// A JSON object that the agent's own tools get in ANVIL_CONTEXT
+    #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Map<String, Value>>(text))]
+    context: Option<Map<String, Value>>,
+}
+
+impl Message {
+    pub fn into_input(self) -> Result<Input> {
+        if self.input.trim().is_empty() {
+            return Err(Problem::usage("--input is empty").hint("Say what the agent should do."));
+        }
+        Ok(Input { input: self.input, context: self.context.unwrap_or_default() })
+    }
+}
+
+pub fn run(project: &Project, args: Args) -> Result<ExitCode> {
+    let Project { console, supervisor, origin, cell } = project;
+    let input = args.message.into_input()?;
+    cell.agent(&args.name)?;
+    project.warn_of_untrusted()?;
+    let (receipt, seen) =
+        match args.session.map(|reference| supervisor.find_session(&reference)).transpose()? {
+            Some(session) if session.agent != args.name => {
+                return Err(Problem::usage(format!(
+                    "{} is a session of `{}`",
+                    session.name, session.agent
+                )));
+            }
+            Some(session) => (supervisor.post(&session, &input)?, session.last_event_id),
+            None => (
+                supervisor.invoke(
+                    origin,
+                    &args.name,
+                    &input,
+                    Opening { echo: true, level: args.sandbox, ..Opening::default() },
+                )?,
+                0,
+            ),
+        };
+    // A person at a terminal sees each step, and decides there.
+    let watches = args.wait || console.can_ask() && !console.json;
+    if watches {
+        let session = Session { last_event_id: seen, ..supervisor.session(&receipt.session)? };
+        console.block_on(Watch::new(supervisor, console, &[session]).run())?;
+    }
+    let answer = wait(project, &receipt)?;
+    let mut body = json!(supervisor.report(&receipt.session)?);
+    (body["result"], body["session"]) = (json!(answer.result), json!(answer.session));
+    if !console.json
+        && let Some(worktree) = body
+            .get("review")
+            .filter(|review| review["files"] != json!([]))
+            .and(body.get("worktree"))
+    {
+        note(&format!(
+            "Its changes are on {}. Review them with `anvil worktrees diff {}`.",
+            worktree["branch"].as_str().unwrap_or_default(),
+            answer.session.session.name
+        ));
+    }
+    console.answer(body, || {
+        if watches {
+            String::new()
+        } else {
+            describe(&answer.result.response.text(), &json!(answer.result.approvals_required))
+        }
+    })
+}
+
+/// Returns the answer, or the reason that its turn failed.
+pub fn wait(project: &Project, receipt: &Receipt) -> Result<Answer> {
+    let answer = project.console.block_on(project.supervisor.answer(receipt))?;
+    match &answer.failure {
+        Some(failure) => {
+            let (message, advice) = failure.split_once('\n').unwrap_or((failure, ""));
+            let hint = format!(
+                "{advice} `anvil sessions events {}` shows what happened.",
+                answer.session.session.name
+            );
+            Err(Problem::failed("TURN_FAILED", message).hint(hint.trim_start()))
+        }
+        None => Ok(answer),
+    }
+}
+
+/// Returns a reply's text, and how to decide what it waits for.
+pub fn describe(text: &str, approvals: &Value) -> String {
+    let mut lines = vec![text.to_owned()];
+    for approval in approvals.as_array().into_iter().flatten() {
+        let [action, id] =
+            ["action", "approvalId"].map(|key| approval[key].as_str().unwrap_or_default());
+        lines.push(format!(
+            "Waiting for approval: {action}\n  anvil approvals show {id}\n  anvil approvals approve {id}\n  anvil approvals reject {id} --reason TEXT"
+        ));
+    }
+    lines.retain(|line| !line.is_empty());
+    lines.join("\n\n")
+}

@@ -1,0 +1,58 @@
+//! The routes of the approval queue, which defined agents and runtimes share.
+
+use std::collections::HashMap;
+
+use axum::extract::{Path, Query, State};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::Server;
+use super::reply::{Body, Reply, ok};
+use crate::model::Problem;
+use crate::model::approval::{ApprovalFilter, AuditFilter, Decision, Verdict};
+
+pub async fn list(
+    State(server): State<Server>,
+    Query(query): Query<HashMap<String, String>>,
+) -> Reply {
+    let status =
+        query.get("status").filter(|status| !status.is_empty()).map(|status| status.parse());
+    let status = status
+        .transpose()
+        .map_err(|why: String| Problem::invalid("APPROVAL_STATUS_INVALID", why))?;
+    let approvals = server.blocking(move |Server { supervisor, .. }| {
+        let approvals =
+            supervisor.approvals(&ApprovalFilter { status, ..ApprovalFilter::default() })?;
+        supervisor.audited(approvals)
+    });
+    Ok(ok(json!({ "approvals": approvals.await? })))
+}
+
+pub async fn audit(State(server): State<Server>) -> Reply {
+    Ok(ok(
+        json!({ "events": server.blocking(|server| server.supervisor.audit(&AuditFilter::default())).await? }),
+    ))
+}
+
+pub async fn approve(State(server): State<Server>, Path(id): Path<String>, body: Body) -> Reply {
+    decide(&server, id, Verdict::Approve, &body).await
+}
+
+pub async fn reject(State(server): State<Server>, Path(id): Path<String>, body: Body) -> Reply {
+    decide(&server, id, Verdict::Reject, &body).await
+}
+
+async fn decide(server: &Server, id: String, verdict: Verdict, body: &Body) -> Reply {
+    #[derive(Deserialize)]
+    struct Given {
+        actor: Option<String>,
+        reason: Option<String>,
+        justification: Option<String>,
+    }
+    let Given { actor, reason, justification } = body.parse("APPROVAL_INPUT_INVALID")?;
+    let decision = Decision { verdict, by: actor, reason: reason.or(justification) };
+    let approval = server.blocking(move |Server { supervisor, .. }| {
+        supervisor.audited(vec![supervisor.decide(&supervisor.find_approval(&id)?.id, &decision)?])
+    });
+    Ok(ok(json!({ "approval": approval.await?.first() })))
+}

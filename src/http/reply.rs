@@ -1,0 +1,112 @@
+//! The shapes of bodies: `{ok: true, …}` and `{ok: false, error}`.
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::{FromRequest, Request};
+use axum::http::{Method, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+
+use crate::model::{Problem, ProblemKind};
+
+pub type Reply = Result<Response, Failure>;
+
+pub struct Failure {
+    pub status: StatusCode,
+    pub problem: Problem,
+    /// The session that the request made or used, where its turn failed.
+    pub session: Option<Box<Value>>,
+}
+
+impl Failure {
+    pub fn new(status: StatusCode, problem: Problem) -> Self {
+        Self { status, problem, session: None }
+    }
+}
+
+impl From<Problem> for Failure {
+    fn from(mut problem: Problem) -> Self {
+        if problem.code == "SESSION_NOT_FOUND" {
+            problem.code = "AGENT_SESSION_NOT_FOUND";
+        }
+        let status = match problem.kind {
+            ProblemKind::Usage | ProblemKind::Invalid => StatusCode::BAD_REQUEST,
+            ProblemKind::NotFound => StatusCode::NOT_FOUND,
+            ProblemKind::Conflict => StatusCode::CONFLICT,
+            ProblemKind::Refused => StatusCode::FORBIDDEN,
+            ProblemKind::Failed => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Self::new(status, problem)
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        let mut body = json!({ "ok": false, "error": self.problem });
+        if let Some(session) = self.session {
+            body["session"] = *session;
+        }
+        (self.status, Json(body)).into_response()
+    }
+}
+
+pub fn ok(body: Value) -> Response {
+    let mut fields = Map::from_iter([("ok".to_owned(), Value::Bool(true))]);
+    if let Value::Object(body) = body {
+        fields.extend(body);
+    }
+    Json(fields).into_response()
+}
+
+pub async fn no_route(method: Method, uri: Uri) -> Failure {
+    Problem::not_found(
+        "LOCAL_ROUTE_NOT_FOUND",
+        format!("There is no route {method} {}", uri.path()),
+    )
+    .hint("`GET /_anvil/agents` is a place to start.")
+    .into()
+}
+
+/// A request's JSON, whatever its content type says. An empty body counts as `{}`.
+pub struct Body(pub Value);
+
+impl Body {
+    /// `code` is the route's own for a body of the wrong shape.
+    pub fn parse<T: DeserializeOwned>(&self, code: &'static str) -> Result<T, Problem> {
+        serde_path_to_error::deserialize(&self.0)
+            .map_err(|error| Problem::invalid(code, format!("The body is not valid: {error}")))
+    }
+}
+
+impl<S: Send + Sync> FromRequest<S> for Body {
+    type Rejection = Failure;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, Failure> {
+        let bytes = Bytes::from_request(request, state).await.map_err(|rejection| {
+            let problem = match rejection.status() {
+                StatusCode::PAYLOAD_TOO_LARGE => too_large(),
+                _ => Problem::invalid("BODY_INVALID", rejection.body_text()),
+            };
+            Failure::new(rejection.status(), problem)
+        })?;
+        if bytes.trim_ascii().is_empty() {
+            return Ok(Self(json!({})));
+        }
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        let mut body: Value = serde_json::from_slice(bytes).map_err(|error| {
+            Problem::invalid("BODY_INVALID", format!("The body is not JSON: {error}"))
+        })?;
+        if let Some(fields) = body.as_object_mut() {
+            fields.retain(|_, value| !value.is_null());
+        }
+        Ok(Self(body))
+    }
+}
+
+pub fn too_large() -> Problem {
+    Problem::invalid(
+        "BODY_TOO_LARGE",
+        format!("The body is over {} MiB", super::LARGEST_BODY >> 20),
+    )
+}

@@ -1,0 +1,161 @@
+//! What each provider sends, and how it takes a server's failures.
+
+use serde_json::{Value, json};
+
+use super::fixtures::*;
+use crate::support::{Scratch, string};
+
+pub const FIELDS: &str = "instructions = 'Be brief.'\n\
+    responseFormat = { type = 'json', schema.type = 'object' }\n\
+    tools = [{ name = 'git.log', description = 'Logs', inputSchema.required = ['n'], command = ['cat'] }]";
+const INVOKE: [&str; 5] = ["agents", "invoke", "ops", "--input", "Hi"];
+
+/// Holds two turns, the first with a tool call, and returns the last request's body.
+pub fn converse(scratch: &Scratch, model: &Peer) -> Value {
+    let (session, result) = invoke(scratch, "First");
+    assert_eq!(
+        result["response"],
+        json!({ "role": "assistant", "content": [{ "type": "json", "value": { "a": 1 } }] })
+    );
+    assert_eq!(
+        (&result["toolCalls"][0]["name"], &result["toolCalls"][0]["arguments"]),
+        (&json!("git.log"), &json!({ "n": 1 }))
+    );
+    assert_eq!(result["usage"], json!({ "inputTokens": 14, "outputTokens": 6, "totalTokens": 20 }));
+    let answer =
+        scratch.ok(&["agents", "invoke", "ops", "--session", &session, "--input", "Second"]);
+    assert_eq!(answer["session"]["usage"], json!({ "inputTokens": 21, "outputTokens": 9 }));
+    model.received().pop().unwrap().body
+}
+
+#[test]
+fn openai_carries_history_tools_structure_and_usage() {
+    let model = Peer::answering(vec![
+        completion("", &[("git_log", json!({ "n": 1 }))]),
+        completion(r#"{"a":1}"#, &[]),
+    ]);
+    let scratch =
+        project(&format!("{}\n{FIELDS}", model.model("openai", "maxTokens = 50, extra.seed = 1")));
+    assert_eq!(
+        converse(&scratch, &model),
+        json!({
+            "model": "m",
+            "messages": [
+                { "role": "system", "content": "Be brief." },
+                { "role": "user", "content": "First" },
+                { "role": "assistant", "content": "", "tool_calls": [
+                    { "id": "same", "type": "function", "function": { "name": "git_log", "arguments": "{\"n\":1}" } },
+                ] },
+                { "role": "tool", "content": "{\"n\":1}", "tool_call_id": "same" },
+                { "role": "assistant", "content": "{\"a\":1}" },
+                { "role": "user", "content": "Second" },
+            ],
+            "tools": [{ "type": "function", "function": {
+                "name": "git_log", "description": "Logs", "parameters": { "required": ["n"], "type": "object", "properties": {} },
+            } }],
+            "response_format": { "type": "json_schema", "json_schema": { "name": "response", "schema": { "type": "object" } } },
+            "max_completion_tokens": 50,
+            "seed": 1,
+        })
+    );
+    let head = &model.received()[0].head;
+    assert!(
+        head.starts_with("post /chat/completions ") && !head.contains("authorization"),
+        "{head}"
+    );
+}
+
+#[test]
+fn anthropic_carries_history_tools_structure_and_usage() {
+    let thinking = json!({ "type": "thinking", "thinking": "Hm", "signature": "c2ln" });
+    let call =
+        json!({ "type": "tool_use", "id": "toolu_1", "name": "git_log", "input": { "n": 1 } });
+    let text = |text| json!({ "type": "text", "text": text });
+    let reply = |content| json!({ "content": content, "usage": { "input_tokens": 5, "cache_read_input_tokens": 2, "output_tokens": 3 } });
+    let model = Peer::answering(vec![
+        reply(json!([thinking, call])),
+        reply(json!([text("{\"a\""), text(":1}")])),
+    ]);
+    let mut scratch =
+        project(&format!("model = {{ provider = 'anthropic', model = 'm' }}\n{FIELDS}"));
+    scratch.set_env("ANTHROPIC_BASE_URL", &format!("{}/v1/", model.url));
+    scratch.set_env("ANTHROPIC_API_KEY", "dummy-key");
+    assert_eq!(
+        converse(&scratch, &model),
+        json!({
+            "model": "m",
+            "max_tokens": 8192,
+            "system": "Be brief.",
+            "messages": [
+                { "role": "user", "content": [text("First")] },
+                { "role": "assistant", "content": [thinking, call] },
+                { "role": "user", "content": [{ "type": "tool_result", "tool_use_id": "toolu_1", "content": "{\"n\":1}", "is_error": false }] },
+                { "role": "assistant", "content": [text("{\"a\":1}")] },
+                { "role": "user", "content": [text("Second")] },
+            ],
+            "tools": [{ "name": "git_log", "description": "Logs", "input_schema": { "required": ["n"], "type": "object", "properties": {} } }],
+            "output_config": { "format": { "type": "json_schema", "schema": { "type": "object" } } },
+        })
+    );
+    let head = &model.received()[0].head;
+    assert!(
+        ["post /v1/messages ", "x-api-key: dummy-key", "anthropic-version: 2023-06-01"]
+            .iter()
+            .all(|part| head.contains(part)),
+        "{head}"
+    );
+}
+
+#[test]
+fn passing_failures_are_tried_again_a_bounded_number_of_times() {
+    for (status, failures, requests, error) in [
+        ("429 Slow\r\nretry-after-ms: 1", 2, 3, None),
+        ("529 Overloaded\r\nretry-after: 0", 9, 3, Some("answered 529: No")),
+        ("401 Unauthorized", 9, 1, Some("answered 401: No")),
+        ("200 OK", 9, 1, Some("a reply that Anvil cannot read")),
+    ] {
+        let model = Peer::start(move |number, _| match number < failures {
+            true => (status.into(), json!({ "error": { "message": "No" } })),
+            false => ("200 OK".into(), completion("Yes", &[])),
+        });
+        let (_, answer) = project(&model.model("openai", "")).json(&INVOKE);
+        match error {
+            Some(error) => {
+                assert!(string(&answer["errors"][0]["message"]).contains(error), "{answer}")
+            }
+            None => assert_eq!(answer["result"]["response"]["content"], "Yes"),
+        }
+        assert_eq!(model.received().len(), requests, "{status}");
+    }
+}
+
+#[test]
+fn a_silent_server_a_missing_key_and_an_unknown_provider_each_say_so() {
+    let model = Peer::start(|_, _| {
+        loop {
+            std::thread::park();
+        }
+    });
+    for (fields, code, cause) in [
+        (
+            model.model("anthropic", "timeoutMs = 200, maxRetries = 0"),
+            "TURN_FAILED",
+            "did not answer within 0.2 s",
+        ),
+        (model.model("openai", "apiKeyEnv = 'OWN_KEY'"), "TURN_FAILED", "OWN_KEY is not set"),
+        (model.model("mystery", ""), "ADAPTER_ERROR", "no provider `mystery`"),
+    ] {
+        let error = project(&fields).fails(&INVOKE, code);
+        assert!(string(&error["message"]).contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn a_call_that_was_cut_off_does_not_run() {
+    let mut reply = completion("", &[("push", json!({}))]);
+    reply["choices"][0]["finish_reason"] = json!("length");
+    let model = Peer::answering(vec![reply]);
+    let scratch = project(&format!("{}\n{}", model.model("openai", ""), push_tool("")));
+    assert!(string(&scratch.fails(&INVOKE, "TURN_FAILED")["hint"]).contains("maxTokens"));
+    assert_eq!(scratch.ok(&["approvals", "list"])["approvals"], json!([]));
+}
