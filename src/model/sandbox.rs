@@ -1,5 +1,6 @@
 //! A sandbox: an isolated place to execute, throwaway or kept for a session.
 
+mod check;
 mod run;
 mod settings;
 
@@ -9,11 +10,15 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use check::{
+    Check, DOCKER_NOT_INSTALLED, DOCKER_NOT_PERMITTED, DOCKER_NOT_RUNNING, DOCKER_UNREACHABLE,
+    EngineInfo, setup_failure,
+};
 pub use run::{Files, Language, Progress, Run, RunRequest, RunResult, SandboxRan, timeout_from};
 pub use settings::{Images, SandboxSettings};
 
 use super::event::payloads;
-use super::{Problem, SandboxId, SessionId, Timestamp, words};
+use super::{SandboxId, SessionId, Timestamp, words};
 
 /// Names the image that the AWS provider starts.
 pub const AWS_IMAGE_VARIABLE: &str = "ANVIL_AWS_AGENT_SANDBOX_IMAGE";
@@ -79,6 +84,12 @@ pub struct Limits {
     pub memory_mb: u32,
     pub cpus: f64,
     pub processes: u32,
+}
+
+impl std::fmt::Display for Limits {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} MB, {} CPU, {} processes", self.memory_mb, self.cpus, self.processes)
+    }
 }
 
 /// Where a Docker engine listens.
@@ -160,9 +171,9 @@ impl Sandbox {
     /// Returns what a person wants to know of it, as labels and values.
     pub fn facts(&self) -> Vec<(&'static str, String)> {
         let path = |folder: &Option<PathBuf>| folder.as_ref().map(|it| it.display().to_string());
-        let limits = self.limits.map(|Limits { memory_mb, cpus, processes }| {
+        let limits = self.limits.map(|limits| {
             let root = if self.secure { ", read-only root" } else { "" };
-            format!("{memory_mb} MB, {cpus} CPU, {processes} processes{root}")
+            format!("{limits}{root}")
         });
         let network = match self.network {
             // AWS decides, by the image's connectors.
@@ -290,71 +301,18 @@ pub struct SandboxReport {
     pub sandbox: Sandbox,
     pub runs: Vec<Run>,
     pub samples: Vec<Sample>,
+    pub traffic: Vec<Traffic>,
 }
 
-/// A Docker engine that answered.
+/// The connections to one host, with one outcome, that a sandbox asked its session's proxy for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct EngineInfo {
+pub struct Traffic {
+    /// With its port.
     pub host: String,
-    pub version: String,
-    pub os: String,
-    /// The preset images that the first run will have to pull.
-    pub missing: Vec<String>,
-}
-
-pub const DOCKER_NOT_INSTALLED: &str = "DOCKER_NOT_INSTALLED";
-pub const DOCKER_NOT_RUNNING: &str = "DOCKER_NOT_RUNNING";
-pub const DOCKER_NOT_PERMITTED: &str = "DOCKER_NOT_PERMITTED";
-pub const DOCKER_UNREACHABLE: &str = "DOCKER_UNREACHABLE";
-
-/// Returns the contract's word for why there is no engine, if that is the problem.
-fn docker_state(problem: &Problem) -> Option<&'static str> {
-    match problem.code {
-        DOCKER_NOT_INSTALLED => Some("not-installed"),
-        DOCKER_NOT_RUNNING => Some("daemon-down"),
-        DOCKER_NOT_PERMITTED => Some("not-permitted"),
-        DOCKER_UNREACHABLE => Some("unknown"),
-        _ => None,
-    }
-}
-
-/// Returns the answer for a run that could not start.
-pub fn setup_failure(problem: &Problem) -> Value {
-    let mut answer =
-        serde_json::json!({"ok": false, "error": problem.with_hint(), "errors": [problem]});
-    if let Some(state) = docker_state(problem) {
-        answer["docker"] = state.into();
-    }
-    answer
-}
-
-/// Whether runs can start here, and on which images.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Check {
-    pub engine: Result<EngineInfo, Problem>,
-    pub images: Images,
-}
-
-impl Check {
-    pub fn to_json(&self) -> Value {
-        let ready = self.engine.is_ok();
-        let mut answer = serde_json::json!({
-            "ok": ready,
-            "docker": self.engine.as_ref().ok().map(|engine| &engine.version),
-            "ready": ready,
-            "presets": Language::ALL,
-            "images": self.images,
-        });
-        match &self.engine {
-            Ok(engine) => answer["engine"] = serde_json::json!(engine),
-            Err(problem) => {
-                answer["problem"] = docker_state(problem).unwrap_or("unknown").into();
-                answer["error"] = problem.with_hint().into();
-                answer["errors"] = serde_json::json!([problem]);
-            }
-        }
-        answer
-    }
+    pub outcome: String,
+    pub count: u64,
+    /// The proxy's own words for the latest of them.
+    pub summary: String,
 }
 
 payloads! {

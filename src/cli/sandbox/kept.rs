@@ -33,7 +33,7 @@ pub enum Command {
         #[command(flatten)]
         feed: Feed,
     },
-    /// Show a sandbox as its provider sees it now, with its runs and their output
+    /// Show a sandbox as its provider sees it now, with its latest runs and their output
     #[command(visible_alias = "show")]
     Inspect { id: String },
     /// Stop a sandbox's processes, and keep its files
@@ -88,7 +88,7 @@ pub fn run(command: Command, console: &Console) -> Result<ExitCode> {
             if let Err(problem) = console.block_on(supervisor.inspect_sandbox(&id)) {
                 note(&format!("warning: This is the last state that was recorded. {problem}"));
             }
-            let report = supervisor.sandbox_report(&id)?;
+            let report = supervisor.sandbox_report(&id, 20)?;
             console.answer(&report, || describe(&report))
         }
         Command::Suspend { id } => change(&id, console, Supervisor::suspend_sandbox),
@@ -159,10 +159,17 @@ fn list(sandboxes: &[SandboxRow]) -> String {
 fn describe(report: &SandboxReport) -> String {
     let sandbox = &report.sandbox;
     let facts = sandbox.facts().into_iter().map(|(label, value)| format!("{label:10}{value}\n"));
+    let traffic =
+        report.traffic.iter().map(|it| format!("{:10}{} ({})\n", "Traffic", it.summary, it.count));
     let runs = report.runs.iter().map(|run| {
         let ending = run.result.as_ref().map_or("not finished".into(), |result| result.outcome());
         format!("\n$ {}\n{}\n[{ending}]\n", run.source.trim_end(), run.output.trim_end())
             .replace("\n\n[", "\n[")
     });
-    format!("{} is {}\n{}", sandbox.id, sandbox.status, facts.chain(runs).collect::<String>())
+    format!(
+        "{} is {}\n{}",
+        sandbox.id,
+        sandbox.status,
+        facts.chain(traffic).chain(runs).collect::<String>()
+    )
 }

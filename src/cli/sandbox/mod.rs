@@ -102,12 +102,9 @@ fn open_anyhow(console: &Console) -> Result<Supervisor> {
 
 fn describe(check: &Check) -> String {
     let Ok(engine) = &check.engine else { return String::new() };
-    let presets =
-        ["bash", "node", "python"].into_iter().zip(check.images.all()).map(|(name, image)| {
-            let missing = engine.missing.iter().any(|missing| missing == image);
-            [name, image, if missing { "pulled at the first run" } else { "ready" }]
-                .map(str::to_owned)
-        });
+    let presets = check
+        .presets()
+        .map(|(language, image, state)| [language.as_str(), image, state].map(str::to_owned));
     let presets = super::table::table(["language", "image", "state"], presets, "");
     format!("Docker {} is ready at {}\n\n{presets}", engine.version, engine.host)
 }

@@ -219,7 +219,7 @@ impl Engine {
         let details = memory.stats.unwrap_or_default();
         let cache = details.get("total_inactive_file").or(details.get("inactive_file"));
         Some(Sample {
-            at: stats.read.and_then(|read| read.parse().ok()).unwrap_or_else(Timestamp::now),
+            at: Timestamp::now(),
             cpu_ms: stats.cpu_stats?.cpu_usage?.total_usage? / 1_000_000,
             memory_bytes: memory.usage?.saturating_sub(cache.copied().unwrap_or(0)),
         })

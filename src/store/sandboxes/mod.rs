@@ -13,7 +13,7 @@ pub use runs::NewRun;
 
 use super::Tx;
 use super::columns::Json;
-use crate::model::sandbox::{Sample, Sandbox, SandboxReport, SandboxRow};
+use crate::model::sandbox::{Sample, Sandbox, SandboxReport, SandboxRow, Traffic};
 use crate::model::{Problem, Result, SandboxId, SessionId, Timestamp};
 use crate::redact::Redactor;
 
@@ -98,9 +98,30 @@ impl Tx<'_> {
             .collect()
     }
 
-    pub fn sandbox_report(&self, id: &SandboxId) -> Result<SandboxReport> {
+    pub fn sandbox_report(&self, id: &SandboxId, runs: u32) -> Result<SandboxReport> {
         let sandbox = self.sandbox(id)?;
-        Ok(SandboxReport { sandbox, runs: self.latest_runs(id)?, samples: self.samples(id)? })
+        let (runs, samples) = (self.runs(id, "source, output", runs)?, self.samples(id)?);
+        Ok(SandboxReport { traffic: self.traffic(&sandbox)?, sandbox, runs, samples })
+    }
+
+    /// Sums up the connections of the sandbox's session in its lifetime, latest first.
+    fn traffic(&self, sandbox: &Sandbox) -> Result<Vec<Traffic>> {
+        let sql =
+            "SELECT (data ->> 'host') || ':' || (data ->> 'port'), data ->> 'outcome', count(*),
+                          data ->> 'summary', max(id)
+                   FROM events
+                   WHERE session = (SELECT key FROM sessions WHERE id = ?)
+                     AND type = 'network.connection' AND at BETWEEN ? AND ?
+                   GROUP BY 1, 2 ORDER BY 5 DESC LIMIT 100";
+        let end = sandbox.terminated_at.unwrap_or(Timestamp(i64::MAX));
+        self.rows(sql, params![sandbox.session_id, sandbox.started_at, end], |row| {
+            Ok(Traffic {
+                host: row.get(0)?,
+                outcome: row.get(1)?,
+                count: row.get(2)?,
+                summary: row.get(3)?,
+            })
+        })
     }
 
     pub fn samples(&self, id: &SandboxId) -> Result<Vec<Sample>> {

@@ -10,8 +10,6 @@ use crate::redact::{Redacted, RedactedJson};
 use crate::store::Tx;
 use crate::store::columns::{Json, Word};
 
-/// How many runs a sandbox's report holds.
-const LATEST: usize = 20;
 const OF_SANDBOX: &str =
     "sandbox_runs WHERE sandbox = (SELECT key FROM sandboxes WHERE id = ?) ORDER BY id DESC";
 
@@ -64,11 +62,8 @@ impl Tx<'_> {
         Ok(self.runs(sandbox, "substr(source, 1, 200), ''", 1)?.pop())
     }
 
-    pub(super) fn latest_runs(&self, sandbox: &SandboxId) -> Result<Vec<Run>> {
-        self.runs(sandbox, "source, output", LATEST)
-    }
-
-    fn runs(&self, sandbox: &SandboxId, texts: &str, limit: usize) -> Result<Vec<Run>> {
+    /// `texts` selects the source and the output.
+    pub(super) fn runs(&self, sandbox: &SandboxId, texts: &str, limit: u32) -> Result<Vec<Run>> {
         let columns = "id, started_at, timeout_ms, language, result";
         let sql = format!("SELECT {columns}, {texts} FROM {OF_SANDBOX} LIMIT {limit}");
         let mut runs = self.rows(&sql, [sandbox.as_str()], |row| {

@@ -28,3 +28,6 @@ CREATE TABLE sandbox_runs (
 ) STRICT;
 
 CREATE INDEX runs_of_sandbox ON sandbox_runs (sandbox);
+
+-- Finds a sandbox's connections without reading its session's other events.
+CREATE INDEX connections_of_session ON events (session, at) WHERE type = 'network.connection';

@@ -33,9 +33,10 @@ const FRESH: Duration = Duration::from_millis(900);
 impl Supervisor {
     /// Asks the engine whether runs can start.
     pub async fn check_sandboxes(&self) -> Result<Check> {
-        let images = self.config()?.sandbox.images;
+        let settings = self.config()?.sandbox;
+        let (limits, images) = (settings.limits(), settings.images);
         let engine = async { Engine::find()?.describe(&images.all()).await }.await;
-        Ok(Check { engine, images })
+        Ok(Check { engine, images, limits })
     }
 
     /// Returns every live sandbox and then the `past` latest others, each group newest first.
@@ -52,8 +53,9 @@ impl Supervisor {
         })
     }
 
-    pub fn sandbox_report(&self, id: &SandboxId) -> Result<SandboxReport> {
-        self.store.read(|tx| tx.sandbox_report(id))
+    /// Returns a sandbox with its latest `runs` runs.
+    pub fn sandbox_report(&self, id: &SandboxId, runs: u32) -> Result<SandboxReport> {
+        self.store.read(|tx| tx.sandbox_report(id, runs))
     }
 
     /// Returns the session's kept sandbox, if it has a live one.
@@ -82,7 +84,7 @@ impl Supervisor {
     pub(super) fn sandbox_mount(&self, folder: &Path) -> Result<Mount> {
         // A store that came into being during the run would not be covered.
         let _cannot_come_later_either = self.store.folder("");
-        Mount::new(folder, &[self.store.dir().to_owned()])
+        Mount::new(folder, &[self.store.dir().to_owned(), self.project.user_state_dir.clone()])
     }
 
     /// Saves a sandbox that has not ended before, and tells its session of a new status.
