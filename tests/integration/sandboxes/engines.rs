@@ -1,0 +1,187 @@
+//! Engines that are missing, remote, or without the image.
+
+use std::io::copy;
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::process::{Command, Stdio};
+use std::thread::spawn;
+
+use serde_json::json;
+
+use super::{Project, Server, USER, docker, engine_host, parse, unprivileged};
+use crate::support::{ANVIL, Scratch, eventually, string, text};
+
+#[test]
+fn not_installed_not_running_and_not_permitted_are_told_apart() {
+    let mut scratch = Scratch::without_git();
+    let socket = scratch.top.join("docker.sock");
+    scratch.set_env("DOCKER_HOST", &format!("unix://{}", socket.display()));
+    let programs = scratch.top.join("bin");
+    std::fs::create_dir(&programs).unwrap();
+    std::os::unix::fs::symlink(which::which("git").unwrap(), programs.join("git")).unwrap();
+    scratch.set_env("PATH", programs.to_str().unwrap());
+    let assert_told = |anvil: &dyn Fn() -> Command, state: &str, message: &str| {
+        let check = anvil().args(["sandbox", "check", "--json"]).output().unwrap();
+        let run = parse(&anvil().args(["sandbox", "sh", "true", "--json"]).output().unwrap());
+        assert_eq!((check.status.code(), &parse(&check)["ready"]), (Some(1), &json!(false)));
+        assert_eq!([&parse(&check)["problem"], &run["docker"]], [state; 2]);
+        assert!(string(&run["error"]).starts_with(message), "{run}");
+        assert!(anvil().args(["sandbox", "list"]).output().unwrap().status.success());
+    };
+    let anvil = || scratch.command(ANVIL);
+
+    assert_told(&anvil, "not-installed", "Docker is not installed");
+    std::os::unix::fs::symlink("git", programs.join("docker")).unwrap();
+    assert_told(&anvil, "daemon-down", "Docker is not running");
+    // Bound and never listening, like the file that a crashed engine leaves.
+    let unheard = tokio::net::UnixSocket::new_stream().unwrap();
+    unheard.bind(&socket).unwrap();
+    assert_told(&anvil, "daemon-down", "Docker is not running");
+    std::fs::set_permissions(&socket, std::fs::Permissions::from_mode(0o000)).unwrap();
+    let user =
+        || if rustix::process::getuid().is_root() { unprivileged(&scratch, USER) } else { anvil() };
+    assert_told(&user, "not-permitted", "You are not permitted");
+}
+
+#[test]
+#[ignore = "needs Docker and .ci/images"]
+fn a_start_with_nothing_to_clear_away_never_calls_the_engine() {
+    let mut project = Project::new();
+    project.sh("true", &[]);
+    project.start_sandbox(&[]);
+    let socket = project.top.join("watched.sock");
+    let (listener, host) =
+        (UnixListener::bind(&socket).unwrap(), format!("unix://{}", socket.display()));
+    project
+        .database()
+        .execute("UPDATE sandboxes SET record = json_set(record, '$.engine.host', ?)", [&host])
+        .unwrap();
+    project.set_env("DOCKER_HOST", &host);
+    assert_eq!(project.list().len(), 2);
+    listener.set_nonblocking(true).unwrap();
+    assert_eq!(listener.accept().unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
+}
+
+/// Returns a loopback address that leads to the engine, as a remote one's would.
+fn remote_engine() -> String {
+    let (listener, socket) =
+        (TcpListener::bind("127.0.0.1:0").unwrap(), engine_host().replace("unix://", ""));
+    let host = format!("tcp://{}", listener.local_addr().unwrap());
+    spawn(move || {
+        for client in listener.incoming().flatten() {
+            let engine = UnixStream::connect(&socket).unwrap();
+            let (from_client, to_engine) =
+                (client.try_clone().unwrap(), engine.try_clone().unwrap());
+            spawn(move || {
+                (copy(&mut &from_client, &mut &to_engine), to_engine.shutdown(Shutdown::Write))
+            });
+            spawn(move || (copy(&mut &engine, &mut &client), client.shutdown(Shutdown::Write)));
+        }
+    });
+    host
+}
+
+#[test]
+#[ignore = "needs Docker and .ci/images"]
+fn files_reach_a_remote_engine_that_the_current_context_names() {
+    let mut project = Project::new();
+    project.env.retain(|(name, _)| name != "DOCKER_HOST");
+    let host = remote_engine();
+    for args in [&["create", "far", "--docker", &format!("host={host}")][..], &["use", "far"]] {
+        assert!(
+            project.command("docker").arg("context").args(args).output().unwrap().status.success()
+        );
+    }
+    assert_eq!(project.ok(&["sandbox", "check"])["engine"]["host"], host);
+    // Were a folder made here and shown to the engine, this would stop it.
+    project.set_env("TMPDIR", "/nonexistent");
+    let options = ["--file", "./docs/a.md=README.md", "--stdin", "typed", "--secure"];
+    assert_eq!(
+        project.sh("cat docs/a.md - && touch docs/b c", &options)["stdout"],
+        "# Shop\ntyped"
+    );
+    project.fails(&["sandbox", "sh", "true", "--mount", "."], "SANDBOX_FOLDER_UNSEEN");
+
+    let id = project.start_sandbox(&[]);
+    let volume =
+        docker(&["inspect", "--format", "{{(index .Mounts 0).Name}}", &format!("anvil-{id}")]);
+    project.ok(&["sandbox", "exec", &id, "echo kept >note"]);
+    project.ok(&["sandbox", "suspend", &id]);
+    assert_eq!(project.ok(&["sandbox", "exec", &id, "cat note"])["stdout"], "kept\n");
+    assert!(docker(&["volume", "ls", "-q"]).lines().any(|name| name == volume));
+    project.ok(&["sandbox", "terminate", &id]);
+    assert!(!docker(&["volume", "ls", "-q"]).contains(&volume));
+    project.assert_nothing_is_left();
+}
+
+#[test]
+#[ignore = "needs Docker, .ci/images and docker-registry"]
+fn a_missing_image_is_pulled_on_its_own_clock_with_progress() {
+    let project = Project::new();
+    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let storage = project.top.join("registry");
+    let settings = json!({
+        "version": 0.1, "log": {"accesslog": {"disabled": true}},
+        "storage": {"filesystem": {"rootdirectory": storage}}, "http": {"addr": address},
+    });
+    let settings = project.write(project.top.join("registry.yml"), settings.to_string());
+    let mut registry = project.command("docker-registry");
+    let registry = Server::start(registry.arg("serve").arg(settings).stderr(Stdio::null()));
+    eventually("the registry", || TcpStream::connect(address).ok());
+    // A layer that the engine does not keep, so that there is something to download.
+    let image = format!("{address}/tool");
+    let maker = docker(&[
+        "run",
+        "-d",
+        "--network",
+        "none",
+        "alpine:3.20",
+        "sh",
+        "-c",
+        "head -c 3000000 /dev/urandom >/noise",
+    ]);
+    docker(&["wait", &maker]);
+    docker(&["commit", &maker, &image]);
+    docker(&["rm", &maker]);
+    docker(&["push", &image]);
+    docker(&["rmi", &image]);
+
+    let hold = |signal| {
+        rustix::process::kill_process(rustix::process::Pid::from_child(&registry.child), signal)
+            .unwrap()
+    };
+    hold(rustix::process::Signal::STOP);
+    let mut anvil = project.command(ANVIL);
+    anvil.args([
+        "sandbox",
+        "sh",
+        "wc -c </noise",
+        "--image",
+        &image,
+        "--timeout-ms",
+        "4000",
+        "--json",
+    ]);
+    let run = anvil.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    eventually("the pull", || {
+        project.list().first().filter(|row| row["status"] == "starting").map(drop)
+    });
+    std::thread::sleep(std::time::Duration::from_millis(4500));
+    hold(rustix::process::Signal::CONT);
+    let output = run.wait_with_output().unwrap();
+    docker(&["rmi", &image]);
+    assert_eq!(parse(&output)["stdout"], "3000000\n");
+    assert!(
+        text(&output.stderr).contains(&format!("Pulling {image}: 3.0 of 3.0 MB")),
+        "{output:?}"
+    );
+
+    let error = project.fails(
+        &["sandbox", "sh", "true", "--image", &format!("{address}/absent:1")],
+        "SANDBOX_PULL_FAILED",
+    );
+    assert!(string(&error["message"]).contains("absent:1"));
+    assert_eq!(project.list()[0]["status"], "failed");
+    project.assert_nothing_is_left();
+}
