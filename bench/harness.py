@@ -106,6 +106,12 @@ class Project:
         for session in self.anvil("sessions", "list")["sessions"]:
             if session["status"] in ("running", "waiting"):
                 self.anvil("sessions", "stop", session["sessionId"])
+        self.await_workers()
+
+    def await_workers(self) -> None:
+        """A worker indexes after its turn, which would disturb the next measurement."""
+        while f"__worker {self.repo} " in self.run("ps", "-A", "-ww", "-o", "args="):
+            time.sleep(0.1)
 
 
 def milliseconds(work: Callable[[], object]) -> float:

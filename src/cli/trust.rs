@@ -43,14 +43,7 @@ fn contents(files: &[ProjectFile]) -> String {
 
 /// Asks about untrusted files on a terminal, and otherwise says that they do not count.
 pub fn offer(supervisor: &Supervisor, console: &Console) -> Result<()> {
-    offer_files(supervisor, console, supervisor.untrusted()?)
-}
-
-pub fn offer_files(
-    supervisor: &Supervisor,
-    console: &Console,
-    files: Vec<ProjectFile>,
-) -> Result<()> {
+    let files = supervisor.untrusted()?;
     if files.is_empty() {
         return Ok(());
     }

@@ -88,7 +88,9 @@ impl Supervisor {
     }
 
     fn review_documents(&self, harvest: &Event) -> Result<Vec<NewDocument>> {
-        let Some(review) = self.review(&harvest.session_id)? else { return Ok(Vec::new()) };
+        let Some(review) = self.recorded_review(&harvest.session_id, None)? else {
+            return Ok(Vec::new());
+        };
         let of_harvest = |source, name: &str, text: &str| NewDocument {
             session: Some(harvest.session_id.clone()),
             events: Some((harvest.id, harvest.id)),

@@ -12,7 +12,7 @@ use super::{Config, Supervisor};
 use crate::brain::Query;
 use crate::brain::pack::{Ingredients, assemble};
 use crate::model::brain::{ContextPack, Memory, MemoryStatus, Pruned, SearchRequest, Source};
-use crate::model::session::Session;
+use crate::model::session::{Session, SessionReport};
 use crate::model::{Result, SessionId, Timestamp};
 
 const EARLIER_SESSIONS: usize = 5;
@@ -72,9 +72,14 @@ impl Supervisor {
             .filter_map(|found| found.session)
         {
             if !seen.contains(&id) && earlier.len() < EARLIER_SESSIONS {
-                earlier.extend(
-                    Some(self.report(&id)?).filter(|report| !report.session.status.is_live()),
-                );
+                let session = self.session(&id)?;
+                if !session.status.is_live() {
+                    earlier.push(SessionReport {
+                        session,
+                        worktree: self.worktree(&id)?,
+                        review: self.recorded_review(&id, None)?,
+                    });
+                }
                 seen.push(id);
             }
         }

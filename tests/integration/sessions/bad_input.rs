@@ -77,7 +77,7 @@ fn a_context_path_stays_inside_the_worktree() {
             "true",
             &format!("context = {{ mode = 'project-file', path = '{path}' }}"),
         );
-        refused(&shop, &["run", &id, "x"], "CONTEXT_PATH_INVALID", path);
+        refused(&shop, &["run", &id, "x"], "INVALID_CONTEXT_PATH", path);
     }
     assert!(!outside.exists());
 }
