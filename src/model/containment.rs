@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-pub use host::{Destination, HostPattern};
+pub use host::{Destination, HostPattern, is_private};
 
 use super::agent::Injection;
 use super::event::payloads;

@@ -1,7 +1,7 @@
 //! Hosts in one spelling, so that no other way of writing one slips past a list.
 
 use std::fmt;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::str::FromStr;
 
 use serde::Deserialize;
@@ -51,6 +51,9 @@ enum Hosts {
 }
 
 impl HostPattern {
+    /// Matches every host.
+    pub const ALL: Self = Self { hosts: Hosts::All, port: None };
+
     pub fn matches(&self, destination: &Destination) -> bool {
         self.port.is_none_or(|port| port == destination.port)
             && match &self.hosts {
@@ -93,6 +96,24 @@ impl TryFrom<String> for HostPattern {
 
     fn try_from(text: String) -> Result<Self, String> {
         text.parse()
+    }
+}
+
+/// Returns whether `address` leads to this machine or to a network beside it.
+pub fn is_private(address: IpAddr) -> bool {
+    match address.to_canonical() {
+        IpAddr::V4(v4) => {
+            let is_special =
+                matches!(v4.octets(), [0 | 224.., ..] | [100, 64..128, ..] | [192, 0, 0, _]);
+            v4.is_loopback() || v4.is_private() || v4.is_link_local() || is_special
+        }
+        IpAddr::V6(v6) => match v6.segments() {
+            // NAT64 and 6to4 carry an IPv4 address, and lead wherever that does.
+            [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
+                is_private(Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)).into())
+            }
+            [first, ..] => !(0x2000..0x4000).contains(&first),
+        },
     }
 }
 
@@ -157,6 +178,18 @@ mod tests {
             ("shop.example:80", "shop.example"),
         ] {
             assert!(!matches(pattern, authority), "{pattern} and {authority}");
+        }
+    }
+
+    #[test]
+    fn loopback_private_and_link_local_addresses_are_private_in_every_form() {
+        let private = "127.0.0.2 0.0.0.0 10.1.2.3 172.31.0.1 192.168.1.1 169.254.1.1 100.64.0.1 \
+                       224.0.0.1 :: ::1 fd00::1 fe80::1 ::ffff:10.0.0.1 64:ff9b::a00:1 2002:a00:1::";
+        for address in private.split_whitespace() {
+            assert!(is_private(address.parse().unwrap()), "{address}");
+        }
+        for address in ["203.0.113.7", "172.32.0.1", "2001:db8::1", "64:ff9b::cb00:7107"] {
+            assert!(!is_private(address.parse().unwrap()), "{address}");
         }
     }
 

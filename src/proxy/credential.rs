@@ -1,0 +1,110 @@
+//! A secret that the proxy holds, and how it joins a request.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use hyper::HeaderMap;
+use hyper::header::{HeaderName, HeaderValue};
+use url::form_urlencoded;
+
+use crate::model::agent::{HeaderScheme, Injection};
+use crate::model::containment::{CredentialRow, Destination, HostPattern};
+use crate::model::{Problem, Result};
+
+/// A shorter value could not be masked without damaging replies.
+const SHORTEST_VALUE: usize = 4;
+
+/// It has no `Debug`, so that no log can take its value.
+pub struct Credential {
+    pub name: String,
+    pub value: String,
+    domains: Vec<HostPattern>,
+    carrier: Carrier,
+}
+
+enum Carrier {
+    Header(HeaderName, HeaderValue),
+    Query(String),
+}
+
+impl Credential {
+    pub fn new(row: &CredentialRow, value: &str) -> Result<Self> {
+        let (name, value) = (row.credential.clone(), value.trim().to_owned());
+        let refuse = |cause: &str, hint: &str| {
+            Problem::invalid("CREDENTIAL_INVALID", format!("The credential {name} {cause}"))
+                .hint(hint)
+        };
+        if row.domains.is_empty() || row.domains.contains(&HostPattern::ALL) {
+            return Err(refuse("does not say where it goes", "List its hosts in `domains`."));
+        }
+        if value.len() < SHORTEST_VALUE {
+            return Err(refuse("is too short to be a secret", "Check the variable's value."));
+        }
+        let carrier = match &row.inject {
+            Injection::Query { name } => Carrier::Query(name.clone()),
+            Injection::Header { name, scheme } => {
+                let header = name.parse().map_err(|_| {
+                    refuse(&format!("names the header `{name}`"), "Use a name like x-api-key.")
+                })?;
+                let text = match scheme {
+                    Some(HeaderScheme::Bearer) => format!("Bearer {value}"),
+                    Some(HeaderScheme::Basic) => {
+                        format!("Basic {}", BASE64_STANDARD.encode(&value))
+                    }
+                    Some(HeaderScheme::Raw) | None => value.clone(),
+                };
+                let text = text.parse().map_err(|_| {
+                    refuse("does not fit in a header", "Remove line breaks from its value.")
+                })?;
+                Carrier::Header(header, text)
+            }
+        };
+        Ok(Self { name, value, domains: row.domains.clone(), carrier })
+    }
+
+    /// Returns what a contained process finds where the value would be.
+    pub fn placeholder(&self) -> String {
+        format!("anvil-brokered-{}", self.name)
+    }
+
+    pub(super) fn goes_to(&self, destination: &Destination) -> bool {
+        self.domains.iter().any(|domain| domain.matches(destination))
+    }
+
+    /// Puts the value in place of whatever the request has there.
+    pub(super) fn add(&self, headers: &mut HeaderMap, query: &mut String) {
+        match &self.carrier {
+            Carrier::Header(name, value) => drop(headers.insert(name, value.clone())),
+            Carrier::Query(name) => {
+                let is_other = |pair: &&str| {
+                    form_urlencoded::parse(pair.as_bytes()).next().is_some_and(|it| it.0 != *name)
+                };
+                let own = format!("{}={}", url_encoded(name), url_encoded(&self.value));
+                *query =
+                    query.split('&').filter(is_other).chain([&*own]).collect::<Vec<_>>().join("&");
+            }
+        }
+    }
+
+    /// Returns the ways in which a server is likely to repeat the value.
+    pub(super) fn spellings(&self) -> Vec<String> {
+        let mut spellings = vec![BASE64_STANDARD.encode(&self.value)];
+        let password = self.value.split_once(':').map(|(_, password)| password);
+        for secret in
+            password.filter(|it| it.len() >= 2 * SHORTEST_VALUE).into_iter().chain([&*self.value])
+        {
+            let quoted = serde_json::Value::from(secret).to_string();
+            let json = &quoted[1..quoted.len() - 1];
+            spellings.extend([
+                secret.into(),
+                url_encoded(secret),
+                json.into(),
+                json.replace('/', "\\/"),
+            ]);
+        }
+        spellings
+    }
+}
+
+fn url_encoded(text: &str) -> String {
+    form_urlencoded::byte_serialize(text.as_bytes()).collect()
+}
