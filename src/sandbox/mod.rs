@@ -6,6 +6,7 @@
 mod aws;
 mod capture;
 mod channel;
+pub mod contain;
 pub mod docker;
 mod mount;
 mod provider;

@@ -64,7 +64,7 @@ impl Supervisor {
         let job = Job { wants_stdin: stdin.is_some(), ..job };
         let (child, confinement) =
             self.spawn_for(config, session, job, Purpose::Command(access)).await?;
-        let timeout = access.timeout.unwrap_or(config.limits.command);
+        let timeout = config.limits.command;
         let output =
             capture(child, stdin, timeout, KEPT_BYTES, self.stop_requested(&session.id)).await;
         confinement.release().await;
@@ -76,10 +76,9 @@ impl Supervisor {
         &self,
         config: &Config,
         session: &Session,
-        mut job: Job,
+        job: Job,
         purpose: Purpose<'_>,
     ) -> Result<(Child, Confinement)> {
-        job.env = config.child_environment().into_iter().chain(job.env).collect();
         let (mut job, confinement) = self.confine(config, session, job, purpose).await?;
         job.env.insert(SESSION_VARIABLE.into(), session.id.as_str().into());
         Ok((job.spawn()?, confinement))

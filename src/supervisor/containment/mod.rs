@@ -1,15 +1,48 @@
 //! Puts a session's processes at its level of containment.
+//!
+//! Each run of the agent, its set-up, its tests or a hook gets a sandbox and a proxy of its own.
+//! Only the worktree and a private home last from one to the next.
 
-use std::path::PathBuf;
-use std::time::Duration;
+mod environment;
+mod levels;
+mod network;
+mod sight;
+mod terms;
 
+use std::fs;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tokio::net::UnixListener;
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+
+use network::Watch;
+use terms::Terms;
+
+pub use crate::sandbox::contain::docker::{CONTAINER_COMMAND, attend};
+pub use crate::sandbox::contain::{RELAY_COMMAND, relay};
+
+use super::sandboxes::HeldSandbox;
 use super::{Config, Supervisor, Workplace};
 use crate::model::agent::Manifest;
-use crate::model::containment::{Level, LevelReport};
-use crate::model::runtime::RuntimeRow;
-use crate::model::session::Session;
-use crate::model::{Problem, Result};
+use crate::model::containment::Level;
+use crate::model::event::{Observation, ObservationKind};
+use crate::model::sandbox::{Network, ProviderId, Sandbox, SandboxKind, SandboxStatus};
+use crate::model::session::{AgentKind, Session};
+use crate::model::{Context, Result, SessionId};
 use crate::process::Job;
+use crate::proxy::Proxy;
+use crate::sandbox::contain::{
+    AUTHORITIES, HELPER, Layout, PROXY_SOCKET, View, bubblewrap, docker,
+};
+use crate::sandbox::docker::Engine;
+use crate::sandbox::remove_scratch;
+
+/// In the store's folder: what lasts for a session, and what lasts for one sandbox.
+const HOMES: &str = "homes";
+const SCRATCH: &str = "contained";
 
 #[derive(Clone, Copy)]
 pub(super) enum Purpose<'a> {
@@ -24,82 +57,177 @@ pub(super) enum Purpose<'a> {
 pub(super) struct Access<'a> {
     /// Files and folders that a sandbox shows too, at their own paths.
     pub read: Vec<PathBuf>,
-    pub write: Vec<PathBuf>,
     /// Keeps a sandbox from writing the command's folder.
     pub read_only: bool,
     /// The defined agent whose network and credentials are the limit. Without one, a defined
     /// agent's session has no network.
     pub manifest: Option<&'a Manifest>,
-    /// Replaces `limits.command_seconds`.
-    pub timeout: Option<Duration>,
 }
 
-/// What must live for as long as a confined job does.
-pub(super) struct Confinement;
+/// What must live for as long as a confined job does. Dropping it ends the sandbox too.
+pub(super) struct Confinement(Option<(oneshot::Sender<()>, JoinHandle<()>)>);
 
 impl Confinement {
-    pub(super) async fn release(self) {}
+    /// Returns once the sandbox is gone.
+    pub(super) async fn release(self) {
+        if let Some((hold, keeper)) = self.0 {
+            drop(hold);
+            let _ended = keeper.await;
+        }
+    }
 }
 
 impl Supervisor {
-    /// Refuses a level that this machine cannot give. There is never a silent fall back.
-    pub(super) fn check_level(
+    /// Returns the job that runs `job` at the session's level, with the caller's passed variables.
+    pub(super) async fn confine(
         &self,
-        _config: &Config,
-        _row: &RuntimeRow,
-        level: Level,
-    ) -> Result<()> {
-        available(level)
-    }
-
-    /// Like [`Self::check_level`], for a defined agent and its subagents.
-    pub(super) fn check_defined_level(
-        &self,
-        _config: &Config,
-        _manifest: &Manifest,
-        level: Level,
-    ) -> Result<()> {
-        available(level)
-    }
-
-    /// Says which levels this machine offers.
-    pub fn levels(&self) -> Vec<LevelReport> {
-        Level::ALL
-            .iter()
-            .map(|&level| LevelReport { level, problem: available(level).err() })
-            .collect()
+        config: &Config,
+        session: &Session,
+        mut job: Job,
+        purpose: Purpose<'_>,
+    ) -> Result<(Job, Confinement)> {
+        if session.level == Level::Worktree {
+            job.env = config.child_environment().into_iter().chain(job.env).collect();
+            return Ok((job, Confinement(None)));
+        }
+        let terms = match (session.kind, purpose) {
+            (AgentKind::Runtime, _) => {
+                Terms::of_runtime(config, config.runtime(&session.agent), self.root())
+            }
+            (AgentKind::Defined, Purpose::Command(access)) => {
+                Terms::of_manifest(config, access.manifest, self.root())
+            }
+            (AgentKind::Defined, Purpose::Agent(_)) => {
+                Terms::of_manifest(config, None, self.root())
+            }
+        };
+        let held = self.hold_sandbox(self.sandbox_for(session, &terms, &job).await?)?;
+        let watch = Watch::new(self, session);
+        match self.enclose(config, (session, &terms), (job, purpose), &held.sandbox, &watch) {
+            Ok((job, proxy, listener)) => {
+                let (hold, released) = oneshot::channel();
+                let keeper = tokio::spawn(keep(held, proxy, listener, watch, released));
+                Ok((job, Confinement(Some((hold, keeper)))))
+            }
+            Err(problem) => held.end(Some(&problem)).await.and(Err(problem)),
+        }
     }
 
     /// Returns the command that reaches the session socket from where the agent runs.
-    pub(super) fn socket_command(&self, _session: &Session, workplace: &Workplace) -> Vec<String> {
-        workplace.socket_command.clone()
+    pub(super) fn socket_command(&self, session: &Session, workplace: &Workplace) -> Vec<String> {
+        let mut command = workplace.socket_command.clone();
+        if let Some(program) = command.first_mut().filter(|_| session.level != Level::Worktree) {
+            *program = HELPER.into();
+        }
+        command
     }
 
     /// Deletes the private home of a session that will not be resumed.
-    pub(super) fn remove_private_home(&self, _id: &crate::model::SessionId) -> Result<()> {
-        Ok(())
+    pub(super) fn remove_private_home(&self, id: &SessionId) -> Result<()> {
+        remove_scratch(&self.store.dir().join(HOMES).join(id.as_str()))
     }
 
-    /// Returns the job that runs `job` at the session's level.
-    pub(super) async fn confine(
+    async fn sandbox_for(&self, session: &Session, terms: &Terms, job: &Job) -> Result<Sandbox> {
+        let mut sandbox = match session.level {
+            Level::Docker => container(&docker::check(Some(terms.image()?)).await?, terms)?,
+            Level::Bubblewrap | Level::Worktree => Sandbox {
+                provider: ProviderId::Bubblewrap,
+                secure: true,
+                ..Sandbox::new(SandboxKind::Contained, "", "")
+            },
+        };
+        sandbox.scratch = Some(self.store.folder(SCRATCH)?.join(sandbox.id.as_str()));
+        Ok(Sandbox {
+            owner: session.name.clone(),
+            session_id: Some(session.id.clone()),
+            network: Network::Proxy,
+            workspace: Some(job.cwd.clone()),
+            ..sandbox
+        })
+    }
+
+    fn enclose(
         &self,
-        _config: &Config,
-        session: &Session,
-        job: Job,
-        _purpose: Purpose<'_>,
-    ) -> Result<(Job, Confinement)> {
-        available(session.level)?;
-        Ok((job, Confinement))
+        config: &Config,
+        (session, terms): (&Session, &Terms),
+        (mut job, purpose): (Job, Purpose),
+        sandbox: &Sandbox,
+        watch: &Watch,
+    ) -> Result<(Job, Arc<Proxy>, UnixListener)> {
+        let scratch = self.store.folder(&format!("{SCRATCH}/{}", sandbox.id))?;
+        let (credentials, trust) = (terms.credentials()?, terms.trust()?);
+        let mut env = environment::inherited(config, session.level);
+        let mut layout =
+            self.sight(config, (session, terms), (&mut job, purpose), &env, &scratch)?;
+        if !credentials.is_empty() || trust.has_extra() || environment::names_authorities(&env) {
+            let file = scratch.join("authorities.pem");
+            fs::write(&file, trust.bundle()).cannot("write the sandbox's authorities")?;
+            layout.put(AUTHORITIES, View::Read(file));
+            environment::trust_authorities(&mut env);
+        }
+        job.env = env.into_iter().chain(job.env).collect();
+        environment::settle(&mut job, &session.id, &terms.rules, &credentials);
+        if let Some(notice) = terms.unset_credentials(&credentials)
+            && matches!(purpose, Purpose::Agent(_))
+            && session.turns == 1
+        {
+            self.record(&session.id, &Observation::new(ObservationKind::Notice, notice))?;
+        }
+        let listener = listen(&scratch, &mut layout)?;
+        let job = match session.level {
+            Level::Docker => docker::wrap(&job, layout.finish()?, sandbox)?,
+            Level::Bubblewrap | Level::Worktree => bubblewrap::wrap(
+                &job,
+                &layout.finish()?,
+                terms.memory_mb,
+                terms.limits().processes,
+            )?,
+        };
+        let proxy = Proxy::new(terms.rules.clone(), credentials, trust, Box::new(watch.clone()));
+        Ok((job, proxy, listener))
     }
 }
 
-fn available(level: Level) -> Result<()> {
-    match level {
-        Level::Worktree => Ok(()),
-        Level::Bubblewrap | Level::Docker => Err(Problem::refused(
-            "SANDBOX_UNAVAILABLE",
-            format!("This build cannot contain an agent with {level}"),
-        )
-        .hint("Leave out --sandbox to run it in a worktree alone.")),
+fn container(engine: &Engine, terms: &Terms) -> Result<Sandbox> {
+    Ok(Sandbox {
+        engine: Some(engine.endpoint.clone()),
+        limits: Some(terms.limits()),
+        ..Sandbox::new(SandboxKind::Contained, "", terms.image()?)
+    })
+}
+
+/// Opens the proxy's socket in `folder`, and shows it inside.
+fn listen(folder: &Path, layout: &mut Layout) -> Result<UnixListener> {
+    const NAME: &str = "proxy.sock";
+    layout.put(PROXY_SOCKET, View::Read(folder.join(NAME)));
+    // The folder's own path may be longer than a socket's address can be.
+    let bind = |folder: fs::File| {
+        UnixListener::bind(format!("/proc/self/fd/{}/{NAME}", folder.as_raw_fd()))
+    };
+    fs::File::open(folder)
+        .and_then(bind)
+        .cannot(format_args!("open a socket in {}", folder.display()))
+}
+
+/// Serves a sandbox until it is released, and then clears it away.
+async fn keep(
+    mut held: HeldSandbox,
+    proxy: Arc<Proxy>,
+    listener: UnixListener,
+    watch: Watch,
+    released: oneshot::Receiver<()>,
+) {
+    let serve = async {
+        // The relay calls first, and ends the sandbox when this line drops.
+        let _lifeline = listener.accept().await;
+        held.sandbox.status = SandboxStatus::Active;
+        let _shown_as_starting = held.save();
+        proxy.serve(listener).await;
+    };
+    tokio::select! {
+        () = serve => {}
+        _ = released => {}
     }
+    watch.withdraw().await;
+    let _left_to_recovery = held.end(None).await;
 }

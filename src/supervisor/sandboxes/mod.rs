@@ -13,6 +13,7 @@ use std::path::Path;
 use std::time::Duration;
 
 pub use held::HeldSandbox;
+pub(super) use orphans::off_thread;
 
 pub use crate::sandbox::{Channel, Terminal};
 

@@ -72,7 +72,9 @@ pub(super) async fn clear_away(sandbox: &Sandbox) -> Result<()> {
 }
 
 /// Waits for `work` whether or not the caller is itself a task.
-fn off_thread<T: Send>(work: impl Future<Output = T> + Send) -> Result<T> {
+pub(in crate::supervisor) fn off_thread<T: Send>(
+    work: impl Future<Output = T> + Send,
+) -> Result<T> {
     let run =
         || Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work));
     let outcome: std::io::Result<T> = std::thread::scope(|scope| {

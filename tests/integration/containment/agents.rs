@@ -1,0 +1,87 @@
+//! The makers' own agents, contained, with a key that they never hold.
+
+use std::path::Path;
+
+use serde_json::json;
+
+use super::server::Identity;
+use super::{IMAGE, files_holding, finish, search_for};
+use crate::real_agents::Model;
+use crate::real_agents::harness::DUMMY_KEY;
+use crate::support::{Scratch, eventually, string};
+
+/// `header` is where the preset's model expects the key in `variable`.
+fn finishes_a_gated_task(backend: &str, preset: &str, variable: &str, header: (&str, &str)) {
+    let mut scratch = Scratch::new();
+    let identity = Identity::new(&scratch);
+    let search = format!(
+        "{} > key-at; {} > placeholder-at",
+        search_for(DUMMY_KEY),
+        search_for("anvil-brokered-")
+    );
+    let script = json!([
+        { "say": "Looking.", "run": format!("{search}; git add key-at") },
+        { "say": "Done." },
+        { "say": "Still here." },
+    ]);
+    let options =
+        ["--cert", identity.certificate.to_str().unwrap(), "--key", identity.key.to_str().unwrap()];
+    let model = Model::start_with(&mut scratch, &script, &options);
+    let place = model.url.trim_start_matches("https://");
+    let (name, scheme) = header;
+    let row = format!(
+        "[[runtime]]\nid = '{preset}'\nenabled = true
+        sandbox = {{ image = '{IMAGE}', read = ['~/.codex/config.toml'] }}
+        network = {{ allow = ['{place}'], authority = {} }}
+        credentials = [{{ credential = '{variable}', domains = ['{place}'], inject = {{ kind = 'header', name = '{name}', scheme = '{scheme}' }} }}]",
+        json!(identity.authority)
+    );
+    scratch.write(".anvil/runtimes.toml", row);
+
+    let session = string(
+        &scratch.ok(&["run", preset, "look", "--sandbox", backend, "--detach"])["session"]["name"],
+    );
+    let request = eventually("a request", || {
+        let status = scratch.ok(&["sessions", "show", &session])["session"]["status"].clone();
+        assert!(status == "running" || status == "waiting", "{:#?}", scratch.events(&session));
+        scratch.ok(&["approvals", "list", "--status", "pending"])["approvals"].get(0).cloned()
+    });
+    assert_eq!(request["action"], "shell", "{request:#}");
+    scratch.ok(&["approvals", "approve", &string(&request["id"])]);
+    let ran = finish(&scratch, &session);
+    assert_eq!(scratch.read(ran.worktree.join("key-at")), "");
+    assert!(scratch.read(ran.worktree.join("placeholder-at")).contains("/environ"));
+    let requests = model.requests(if preset == "claude" { "/messages" } else { "/responses" });
+    assert!(requests.len() >= 2);
+    for request in requests {
+        assert!(string(&request["headers"][name]).ends_with(DUMMY_KEY), "{}", request["headers"]);
+    }
+    assert_eq!(files_holding(&scratch.repo, DUMMY_KEY), [Path::new(""); 0]);
+
+    scratch.ok(&["sessions", "send", &session, "Anything else?"]);
+    assert!(finish(&scratch, &session).said.contains(&"Still here.".to_owned()));
+}
+
+#[test]
+#[ignore = "needs Claude Code and bubblewrap"]
+fn claude_under_bubblewrap() {
+    finishes_a_gated_task("bubblewrap", "claude", "ANTHROPIC_API_KEY", ("x-api-key", "raw"));
+}
+
+#[test]
+#[ignore = "needs Claude Code, Docker and the images of .ci/images"]
+fn claude_under_docker() {
+    finishes_a_gated_task("docker", "claude", "ANTHROPIC_API_KEY", ("x-api-key", "raw"));
+}
+
+#[test]
+#[ignore = "needs Codex and bubblewrap"]
+fn codex_under_bubblewrap() {
+    finishes_a_gated_task("bubblewrap", "codex", "OPENAI_API_KEY", ("authorization", "bearer"));
+}
+
+#[test]
+#[ignore = "needs Codex, Docker and the images of .ci/images"]
+fn codex_under_docker() {
+    finishes_a_gated_task("docker", "codex", "OPENAI_API_KEY", ("authorization", "bearer"));
+}
