@@ -108,11 +108,13 @@ pub fn write_error(text: &str) {
     let _nowhere_to_say_so = std::io::stderr().write_all(text.as_bytes());
 }
 
+pub fn wants_color(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
 /// Colours `text`, which must be safe to show, if `stream` is a terminal that wants colour.
 pub fn paint(text: &str, color: Color, stream: &impl IsTerminal) -> String {
-    let wanted =
-        stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    if wanted { text.with(color).to_string() } else { text.to_owned() }
+    if wants_color(stream) { text.with(color).to_string() } else { text.to_owned() }
 }
 
 /// Prints a problem, and returns its exit code.

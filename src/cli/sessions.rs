@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use serde_json::{Value, json};
 
-use super::console::{Console, print_json};
+use super::console::{Console, write};
 use super::table::table;
 use super::timeline::Timeline;
 use super::watch::Watch;
@@ -213,7 +213,13 @@ fn events(
         if let Some(last) = events.last() {
             after = last.id;
             if console.json {
-                events.iter().try_for_each(print_json)?
+                write(
+                    events
+                        .iter()
+                        .map(|event| json!(event).to_string() + "\n")
+                        .collect::<String>()
+                        .as_bytes(),
+                )?
             } else {
                 timeline.print(&events)?
             }

@@ -1,10 +1,11 @@
 //! A session's events as lines of text.
 
-use crossterm::style::Color;
+use crossterm::style::{Color, Stylize};
 
-use super::console::{paint, write};
+use super::console::{wants_color, write};
 use crate::model::Result;
 use crate::model::agent::Message;
+use crate::model::approval::action::SHELL;
 use crate::model::event::{
     ApprovalRequested, ApprovalSettled, Event, Observation, ObservationKind, Stream, TaskCompleted,
     TaskFailed, TaskStarted, ToolCompleted, ToolRequested,
@@ -22,13 +23,13 @@ pub struct Timeline {
 impl Timeline {
     pub fn print(&self, events: &[Event]) -> Result<()> {
         let mut printed = String::new();
-        let colored = !paint("-", Color::Red, &std::io::stdout()).eq("-");
+        let colored = wants_color(&std::io::stdout());
         for (mark, color, text) in events.iter().filter_map(describe) {
             for (index, line) in visible(&text).split('\n').enumerate() {
                 let line = format!("{} {line}", if index == 0 { mark } else { ' ' });
                 let line = color
                     .filter(|_| colored)
-                    .map_or_else(|| line.clone(), |color| paint(&line, color, &std::io::stdout()));
+                    .map_or_else(|| line.clone(), |color| line.as_str().with(color).to_string());
                 printed.extend([&self.prefix, line.trim_end(), "\n"]);
             }
         }
@@ -53,9 +54,9 @@ fn describe(event: &Event) -> Option<(char, Option<Color>, String)> {
         "runtime.task.started" => {
             event.payload().map(|TaskStarted { text, .. }| ('›', Some(Color::Cyan), text))
         }
-        "tool.requested" => {
-            event.payload().map(|ToolRequested { summary, .. }| ('$', Some(Color::Blue), summary))
-        }
+        "tool.requested" => event.payload().map(|ToolRequested { action, summary, .. }| {
+            (if action == SHELL { '$' } else { '▸' }, Some(Color::Blue), summary)
+        }),
         "tool.completed" => event.payload().and_then(|ToolCompleted { output, failed, .. }| {
             let mut lines: Vec<&str> = output.trim_end().lines().collect();
             let more =

@@ -105,8 +105,19 @@ pub(super) fn mistake(
     let key = if key.is_empty() { String::new() } else { format!("{key}: ") };
     let quoted: String =
         text.lines().nth(line - 1).unwrap_or("").trim().chars().take(120).collect();
-    Problem::invalid("CONFIG_INVALID", format!("{name}:{line}: {key}{}", cause.trim()))
-        .hint(format!("Correct line {line}: {quoted}"))
+    // These look like ordinary spacing, so quoting the line would not show them.
+    let hint = match quoted
+        .chars()
+        .find(|character| character.is_whitespace() && !" \t".contains(*character))
+    {
+        Some('\r') => "Save the file with LF or CRLF line endings.".to_owned(),
+        Some(odd) => format!(
+            "Line {line} has the character U+{:04X}. Type a plain space there.",
+            u32::from(odd)
+        ),
+        None => format!("Correct line {line}: {quoted}"),
+    };
+    Problem::invalid("CONFIG_INVALID", format!("{name}:{line}: {key}{}", cause.trim())).hint(hint)
 }
 
 /// Lays `upper` over `lower` key by key. Lists are replaced whole.

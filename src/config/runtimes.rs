@@ -44,7 +44,7 @@ pub(super) fn load(presets: &str, files: &[Source]) -> Result<Vec<RuntimeRow>> {
             if !is_id(&id) {
                 return Err(refuse("every row needs an id of letters, digits, `.`, `_` and `-`"));
             }
-            match rows.iter_mut().find(|known| known.id == id) {
+            match rows.iter_mut().find(|known| known.id.eq_ignore_ascii_case(&id)) {
                 Some(known) if known.source.name == source.name => {
                     return Err(refuse(&format!("`{id}` has two rows in this file")));
                 }
@@ -74,7 +74,7 @@ fn complete(merged: Merged) -> Result<RuntimeRow> {
         return Err(refuse("launch.program", &format!("`{id}` does not say what to run"))
             .hint("Add launch = { program = \"…\", args = [\"{goal}\"] } to the row."));
     }
-    Ok(RuntimeRow { source: source.name.clone(), ..row })
+    Ok(RuntimeRow { id, source: source.name.clone(), ..row })
 }
 
 impl Project {
@@ -90,8 +90,11 @@ impl Project {
                 )
                 .hint("Start each row with [[runtime]], or set `enabled` by hand."));
             };
-            let known =
-                rows.iter_mut().find(|row| row.get("id").and_then(Item::as_str) == Some(id));
+            let known = rows.iter_mut().find(|row| {
+                row.get("id")
+                    .and_then(Item::as_str)
+                    .is_some_and(|known| known.eq_ignore_ascii_case(id))
+            });
             if let Some(row) = known {
                 row["enabled"] = value(enabled);
             } else {
@@ -114,9 +117,9 @@ mod tests {
 
     #[test]
     fn rows_merge_key_by_key() {
-        let text = "\u{feff}[[runtime]]\r\nid = 'a'\r\n\r\nenabled = true\r\nlaunch.program = 'q'\r\nenv.B = '3'";
+        let text = "\u{feff}[[runtime]]\r\nid = 'A'\r\n\r\nenabled = true\r\nlaunch.program = 'q'\r\nenv.B = '3'";
         let row = &loaded(text).unwrap()[0];
-        assert!(row.enabled);
+        assert!(row.enabled && row.id == "a");
         assert_eq!(
             (row.launch.program.as_str(), &row.launch.args[..]),
             ("q", &["x".to_owned()][..])

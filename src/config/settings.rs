@@ -159,14 +159,16 @@ impl Config {
             merge(&mut merged, parse(&source.name, &source.text)?);
         }
         let runtimes = runtimes::load(presets, &trusted("runtimes.toml")?)?;
-        let config: Self = merged
+        let mut config: Self = merged
             .try_into()
             .map_err(|error| Problem::invalid("CONFIG_INVALID", format!("config.toml: {error}")))?;
+        // An empty line is how a project switches off the user's default.
+        config.worktree.setup.take_if(|line| line.trim().is_empty());
         Ok(Self { runtimes, untrusted, ..config })
     }
 
     pub fn runtime(&self, id: &str) -> Option<&RuntimeRow> {
-        self.runtimes.iter().find(|row| row.id == id)
+        self.runtimes.iter().find(|row| row.id.eq_ignore_ascii_case(id))
     }
 
     /// Returns the shell line that tests the work of `agent`, if one is configured.

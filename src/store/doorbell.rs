@@ -5,7 +5,7 @@
 
 use std::io::Write;
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::watch;
@@ -65,21 +65,35 @@ pub struct Subscription {
     rings: Arc<Rings>,
     seen: watch::Receiver<()>,
     poll: Duration,
+    polled: Instant,
 }
 
 impl Subscription {
-    /// Returns `true` once the bell has rung since the last call, or `false` after a slow poll's time.
+    /// Returns `true` once the bell has rung since the last call, or `false` when a poll is due.
+    ///
+    /// Polls come however busy the bell is, since a dead worker rings none.
     pub async fn changed(&mut self) -> bool {
-        tokio::time::timeout(self.poll, self.seen.changed()).await.is_ok()
+        let left = self.poll.saturating_sub(self.polled.elapsed());
+        let rang = !left.is_zero() && tokio::time::timeout(left, self.seen.changed()).await.is_ok();
+        self.conclude(rang)
     }
 
     /// Like [`Self::changed`], but blocks the thread.
     pub fn wait(&mut self) -> bool {
+        let left = self.poll.saturating_sub(self.polled.elapsed());
         let is_quiet = |_: &mut ()| !self.seen.has_changed().unwrap_or(true);
         let waited =
-            self.rings.threads.wait_timeout_while(locked(&self.rings.gate), self.poll, is_quiet);
+            self.rings.threads.wait_timeout_while(locked(&self.rings.gate), left, is_quiet);
         drop(waited.unwrap_or_else(PoisonError::into_inner));
-        self.seen.borrow_and_update().has_changed()
+        let rang = !left.is_zero() && self.seen.borrow_and_update().has_changed();
+        self.conclude(rang)
+    }
+
+    fn conclude(&mut self, rang: bool) -> bool {
+        if !rang {
+            self.polled = Instant::now();
+        }
+        rang
     }
 }
 
@@ -93,6 +107,7 @@ impl Store {
             rings: Arc::clone(&listener.rings),
             seen: listener.rings.tasks.subscribe(),
             poll: if listener.watcher.is_some() { SLOW_POLL } else { UNWATCHED_POLL },
+            polled: Instant::now(),
         }
     }
 

@@ -30,6 +30,8 @@ CREATE TABLE sessions (
     parked INTEGER NOT NULL DEFAULT 0,
     guard_pid INTEGER,
     guard_started INTEGER,
+    -- The worker's private folder, which it cannot remove if it is killed.
+    worker_folder TEXT,
     created_at INTEGER NOT NULL,
     updated_at INTEGER NOT NULL
 ) STRICT;

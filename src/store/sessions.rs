@@ -40,6 +40,7 @@ pub struct SessionState {
     pub resume: Option<String>,
     pub event_bytes: usize,
     pub guard: Option<Identity>,
+    pub worker_folder: Option<String>,
 }
 
 const SELECT: &str = "SELECT id, name, agent, kind, status, reason, goal, level, tier, turns,
@@ -181,8 +182,8 @@ impl Tx<'_> {
 
     pub fn session_state(&self, id: &SessionId) -> Result<SessionState> {
         let sql =
-            "SELECT status, stop_reason, parked, resume, event_bytes, guard_pid, guard_started
-                   FROM sessions WHERE id = ?";
+            "SELECT status, stop_reason, parked, resume, event_bytes, guard_pid, guard_started,
+                   worker_folder                   FROM sessions WHERE id = ?";
         let state = self.row(sql, [id], |row| {
             let guard = row.get::<_, Option<u32>>(5)?.zip(row.get(6)?);
             Ok(SessionState {
@@ -192,6 +193,7 @@ impl Tx<'_> {
                 resume: row.get(3)?,
                 event_bytes: row.get(4)?,
                 guard: guard.map(|(pid, started)| Identity { pid, started }),
+                worker_folder: row.get(7)?,
             })
         })?;
         state.ok_or_else(|| unknown_session(id.as_str()))
@@ -253,6 +255,14 @@ impl Tx<'_> {
 
     pub fn set_resume(&self, id: &SessionId, resume: &Redacted) -> Result<()> {
         self.execute("UPDATE sessions SET resume = ? WHERE id = ?", params![resume, id]).map(drop)
+    }
+
+    pub fn set_worker_folder(&self, id: &SessionId, folder: &std::path::Path) -> Result<()> {
+        self.execute(
+            "UPDATE sessions SET worker_folder = ? WHERE id = ?",
+            params![folder.to_str(), id],
+        )
+        .map(drop)
     }
 
     pub fn set_guard(&self, id: &SessionId, guard: Identity) -> Result<()> {

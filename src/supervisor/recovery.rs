@@ -32,6 +32,7 @@ impl Supervisor {
         }
         if state.status.is_live() {
             end_leftovers(id, state.guard);
+            let _already_gone = state.worker_folder.map(std::fs::remove_dir_all);
             if self.recover_defined(id, &lock)? {
                 return Ok(());
             }

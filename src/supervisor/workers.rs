@@ -41,6 +41,7 @@ impl Supervisor {
 
     /// Runs turns until no message waits. Whatever goes wrong is recorded on the session.
     pub async fn work(&self, workplace: &Workplace<'_>) -> Result<()> {
+        self.store.write(|tx| tx.set_worker_folder(&workplace.session, &workplace.folder))?;
         let worked = match self.session(&workplace.session)?.kind {
             AgentKind::Runtime => self.run_turns(workplace).await,
             AgentKind::Defined => self.run_defined(workplace).await,

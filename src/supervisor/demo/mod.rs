@@ -16,7 +16,7 @@ const AGENTS: [(&str, &str); 3] = [
 ];
 
 const CONFIG: &str = "[commands]\ntest = 'sh test.sh'\n\n\
-                      [worktree]\ncopy = []\nsetup = 'true'\nfolder = '../worktrees'\n";
+                      [worktree]\ncopy = []\nsetup = ''\nfolder = '../worktrees'\n";
 
 impl Supervisor {
     /// Makes the repository inside the empty `folder`, and starts its sessions.

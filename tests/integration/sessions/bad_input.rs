@@ -55,6 +55,8 @@ fn a_mistake_in_a_file_is_pointed_at() {
         "CONFIG_INVALID",
         ".anvil/config.toml:3: limits.turn_seconds: invalid type",
     );
+    shop.write(".anvil/config.toml", "commands.test =\u{a0}'true'");
+    refused(&shop, &["run", "mock", "x"], "CONFIG_INVALID", "U+00A0");
     shop.write(".anvil/config.toml", b"\xff\xfe[\0l\0");
     refused(&shop, &["run", "mock", "x"], "CONFIG_INVALID", "not UTF-8");
     shop.write(".anvil/config.toml", "#".repeat(2 << 20));

@@ -108,6 +108,7 @@ fn a_killed_worker_leaves_an_interrupted_session_that_can_go_on() {
         (&answer["session"]["status"], &answer["worktree"]["status"]),
         (&json!("interrupted"), &json!("ready"))
     );
+    assert_eq!(shop.top.join("tmp").read_dir().unwrap().count(), 0);
     eventually("the agent's end", || (!is_running(&pid)).then_some(()));
     assert_eq!(shop.ok(&["worktrees", "harvest", &name])["review"]["files"][0]["path"], "work.txt");
     assert_eq!(

@@ -3,6 +3,7 @@
 mod bad_input;
 mod children;
 mod faults;
+mod foreground;
 mod output;
 mod setup;
 
