@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::model::approval::ActionRequest;
 use crate::model::event::{Observation, ObservationKind, ToolCompleted, ToolRequested};
@@ -109,11 +109,16 @@ impl Step {
         Self::observe(ObservationKind::Notice, text)
     }
 
-    pub(super) fn tool_requested(call_id: &str, name: &str, request: ActionRequest) -> Self {
+    pub(super) fn tool_requested(
+        call_id: &str,
+        name: &str,
+        request: ActionRequest,
+        worktree: &Path,
+    ) -> Self {
         Self::ToolRequested(ToolRequested {
             call_id: call_id.to_owned(),
             name: name.to_owned(),
-            summary: request.summary(),
+            summary: request.summary_in(worktree),
             action: request.action,
             input: request.input,
         })

@@ -4,6 +4,7 @@
 //! [`gate_request`] and [`gate_reply`].
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
@@ -54,6 +55,7 @@ pub fn gate_reply(arguments: &Value, answer: &Answer) -> String {
 }
 
 pub(super) struct Claude {
+    worktree: PathBuf,
     meter: Meter,
     /// A reply takes a line for each of its blocks, and every line repeats its usage.
     counted: HashSet<String>,
@@ -61,7 +63,7 @@ pub(super) struct Claude {
 
 impl Claude {
     pub fn new(input: &TurnInput) -> Self {
-        Self { meter: Meter::new(input), counted: HashSet::new() }
+        Self { worktree: input.worktree.clone(), meter: Meter::new(input), counted: HashSet::new() }
     }
 
     fn reply(&mut self, message: &Value, steps: &mut Vec<Step>) {
@@ -76,6 +78,7 @@ impl Claude {
                     id,
                     name,
                     vocabulary::request(name, block["input"].clone()),
+                    &self.worktree,
                 ),
                 _ => Step::observe(ObservationKind::Detail, block.to_string()),
             });

@@ -57,9 +57,13 @@ impl Codex {
             "sandbox": "danger-full-access",
             "developerInstructions": self.input.context,
         });
+        // Left unsaid, Codex would trust the repository, and note that in the user's own settings.
+        let trust = if self.input.trusted { "trusted" } else { "untrusted" };
+        params["config"]["projects"][self.input.worktree.to_string_lossy().as_ref()] =
+            json!({ "trust_level": trust });
         if let Some((command, args)) = self.input.socket_command.split_first() {
-            params["config"] =
-                json!({ format!("mcp_servers.{SERVER}"): { "command": command, "args": args } });
+            params["config"][format!("mcp_servers.{SERVER}")] =
+                json!({ "command": command, "args": args });
         }
         let Some(thread) = &self.input.resume else {
             return rpc::request(OPEN_THREAD, "thread/start", params);
@@ -160,7 +164,7 @@ impl Codex {
         };
         let Some(request) = request else { return false };
         let id = text(&item["id"]);
-        steps.push(Step::tool_requested(id, kind, request.clone()));
+        steps.push(Step::tool_requested(id, kind, request.clone(), &self.input.worktree));
         self.calls.push((id.to_owned(), request));
         true
     }

@@ -27,6 +27,12 @@ pub fn prepare(
     if !resumes_itself && row.launch.resume_args.is_empty() {
         input.resume = None;
     }
+    // Vibe, Gemini CLI and a Codex that distrusts the repository do not load this file.
+    let skips_instructions =
+        row.output.parser == Parser::Acp || (row.output.parser == Parser::Codex && !input.trusted);
+    if skips_instructions && input.worktree.join("AGENTS.md").is_file() {
+        input.context.push_str("\n\nFirst read AGENTS.md, unless you have it already.");
+    }
     let placeholders = Placeholders::new(&input);
     let invocation = Invocation {
         program: program.to_owned(),

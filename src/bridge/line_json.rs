@@ -3,6 +3,7 @@
 //! No line is lost: one that is not JSON, or that no path matches, is kept as it was printed.
 
 use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
@@ -17,6 +18,7 @@ use crate::model::runtime::{JsonPath, Paths, RuntimeRow};
 pub struct LineJson {
     wanted: Wanted,
     at: Places,
+    worktree: PathBuf,
     gated: bool,
     tokens_cover: Covers,
     cost_covers: Covers,
@@ -106,6 +108,7 @@ impl LineJson {
         Self {
             at: Places::new(row, &mut wanted),
             wanted,
+            worktree: input.worktree.clone(),
             gated: row.approval.supported,
             tokens_cover: Covers::conversation_if(row.output.cumulative_tokens),
             cost_covers: Covers::conversation_if(row.output.cumulative_cost),
@@ -158,6 +161,7 @@ impl LineJson {
                 &id,
                 &name,
                 vocabulary::request(&name, input.unwrap_or_default()),
+                &self.worktree,
             ));
         }
         if let Some(result) = result {

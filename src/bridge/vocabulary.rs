@@ -28,10 +28,16 @@ pub fn request(name: &str, input: Value) -> ActionRequest {
 }
 
 pub fn named(name: &str, input: Value) -> ActionRequest {
-    // Agents prefix a mounted tool with its server's name, and cannot keep its dot.
-    let own = [format!("mcp__{SERVER}__anymo"), format!("{SERVER}_anymo")];
-    let own = own.iter().find_map(|prefix| name.strip_prefix(prefix)?.strip_prefix(['_', '.']));
-    let action = own.map_or_else(|| name.to_owned(), |tool| format!("anymo.{tool}"));
+    // A mounted tool goes by Claude Code's name for it. Vibe writes `mcp_server.tool`.
+    let name = match name.strip_prefix("mcp_").and_then(|rest| rest.split_once('.')) {
+        Some((server, tool)) if !server.starts_with('_') => format!("mcp__{server}__{tool}"),
+        _ => name.to_owned(),
+    };
+    // Anvil's own tools get back their dot, which no model is shown.
+    let own = name
+        .strip_prefix(&format!("mcp__{SERVER}__anymo"))
+        .and_then(|rest| rest.strip_prefix(['_', '.']));
+    let action = own.map_or_else(|| name.clone(), |tool| format!("anymo.{tool}"));
     ActionRequest { action, input: if input.is_null() { json!({}) } else { input }, reason: None }
 }
 
@@ -221,6 +227,6 @@ mod tests {
         assert_eq!(translated("Glob", json!({ "pattern": "../**" })).0, "Glob");
         assert_eq!(translated("Read", json!({})).0, "Read");
         assert_eq!(translated("mcp__anvil__anymo_query", json!({})).0, "anymo.query");
-        assert_eq!(translated("mcp__other__anymo_query", json!({})).0, "mcp__other__anymo_query");
+        assert_eq!(translated("mcp_other.anymo_query", json!({})).0, "mcp__other__anymo_query");
     }
 }

@@ -9,6 +9,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 use tokio::net::UnixListener;
 
+use super::brain::{Brain, BrainTool};
 use crate::model::SessionId;
 use crate::supervisor::Supervisor;
 use crate::supervisor::approvals::GATE_TOOL;
@@ -17,8 +18,13 @@ use crate::supervisor::approvals::GATE_TOOL;
 pub async fn serve(listener: UnixListener, supervisor: Supervisor, session: SessionId) {
     while let Ok((stream, _)) = listener.accept().await {
         let gated = supervisor.asks_over_socket(&session).unwrap_or(false);
-        let server =
-            SessionServer { supervisor: supervisor.clone(), session: session.clone(), gated };
+        let brain = Brain::new(supervisor.clone(), Some(session.clone()), BrainTool::ALL);
+        let server = SessionServer {
+            supervisor: supervisor.clone(),
+            session: session.clone(),
+            brain,
+            gated,
+        };
         tokio::spawn(async move { server.serve(stream).await.ok()?.waiting().await.ok() });
     }
 }
@@ -26,15 +32,9 @@ pub async fn serve(listener: UnixListener, supervisor: Supervisor, session: Sess
 struct SessionServer {
     supervisor: Supervisor,
     session: SessionId,
+    brain: Brain,
     /// Other agents would offer the gate tool to their model.
     gated: bool,
-}
-
-impl SessionServer {
-    /// Each tool here has an arm in [`ServerHandler::call_tool`].
-    fn tools(&self) -> Vec<Tool> {
-        self.gated.then(gate_tool).into_iter().collect()
-    }
 }
 
 fn gate_tool() -> Tool {
@@ -61,7 +61,8 @@ impl ServerHandler for SessionServer {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(self.tools()))
+        let tools = self.brain.tools().into_iter().chain(self.gated.then(gate_tool));
+        Ok(ListToolsResult::with_all_items(tools.collect()))
     }
 
     async fn call_tool(
@@ -69,15 +70,11 @@ impl ServerHandler for SessionServer {
         call: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
+        if !self.gated || call.name != GATE_TOOL {
+            return self.brain.call(&call.name, call.arguments, "").await.map(Into::into);
+        }
         let arguments = Value::Object(call.arguments.unwrap_or_default());
-        let answer = match call.name.as_ref() {
-            GATE_TOOL if self.gated => {
-                self.supervisor.gate(&self.session, &arguments, context.ct.cancelled()).await
-            }
-            other => {
-                return Err(ErrorData::invalid_params(format!("There is no tool `{other}`"), None));
-            }
-        };
+        let answer = self.supervisor.gate(&self.session, &arguments, context.ct.cancelled()).await;
         let result = match answer {
             Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
             Err(problem) => CallToolResult::error(vec![ContentBlock::text(problem.with_hint())]),

@@ -56,6 +56,16 @@ impl ActionRequest {
     pub fn summary(&self) -> String {
         summary(&self.action, &self.input)
     }
+
+    /// Like [`Self::summary`], with a file's path shortened to start at `worktree`.
+    pub fn summary_in(&self, worktree: &std::path::Path) -> String {
+        match self.action.as_str() {
+            action::FILE_READ | action::FILE_WRITE => {
+                self.summary().replace(&format!(" {}/", worktree.display()), " ")
+            }
+            _ => self.summary(),
+        }
+    }
 }
 
 /// See [`ActionRequest::summary`].

@@ -200,6 +200,11 @@ impl RuntimeRow {
         }
     }
 
+    /// Returns whether the agent can be told to leave a repository's settings alone.
+    pub fn can_ignore_hooks(&self) -> bool {
+        self.output.parser == Parser::Codex || !self.hooks.off_args.is_empty()
+    }
+
     /// Returns whether Anvil itself plays the agent.
     pub fn is_mock(&self) -> bool {
         self.launch.program == OWN_PROGRAM

@@ -112,11 +112,15 @@ impl Supervisor {
     /// Returns whether the agent may load the settings in `folder`. If it may not, and cannot be
     /// told to ignore them, it must not start.
     pub(super) fn agent_hooks_trusted(&self, row: &RuntimeRow, folder: &Path) -> Result<bool> {
+        // In a linked worktree, an agent may also load those of the main checkout.
+        if folder != self.root() && !self.agent_hooks_trusted(row, self.root())? {
+            return Ok(false);
+        }
         for (path, text) in bridge::hook_files(folder, &row.hooks.paths) {
             if text.as_ref().map_or(Ok(false), |text| self.accepts(&path, text))? {
                 continue;
             }
-            if !row.hooks.off_args.is_empty() {
+            if row.can_ignore_hooks() {
                 return Ok(false);
             }
             let hint = match text {

@@ -1,19 +1,31 @@
 //! An ACP tool call, put together from its updates and read as a shared action.
 
+use std::path::{Path, PathBuf};
+
 use serde_json::{Map, Value, json};
 
 use crate::bridge::rpc::{items, text};
-use crate::bridge::vocabulary;
+use crate::bridge::{Step, vocabulary};
 use crate::model::approval::{ActionRequest, action};
 
-#[derive(Default)]
 pub struct Call {
+    worktree: PathBuf,
     fields: Value,
     /// Whether the timeline has it yet.
-    pub announced: bool,
+    announced: bool,
 }
 
 impl Call {
+    pub fn new(worktree: &Path) -> Self {
+        Self { worktree: worktree.to_owned(), fields: Value::Null, announced: false }
+    }
+
+    /// Returns the call as a step of the timeline, but only the first time.
+    pub fn announce(&mut self, id: &str) -> Option<Step> {
+        let first = !std::mem::replace(&mut self.announced, true);
+        first.then(|| Step::tool_requested(id, self.name(), self.request(), &self.worktree))
+    }
+
     /// Takes the fields that an update gives, and keeps the others.
     pub fn merge(&mut self, update: &Value) {
         for (key, value) in update.as_object().into_iter().flatten() {
@@ -27,7 +39,7 @@ impl Call {
         text(&self.fields["status"])
     }
 
-    pub fn name(&self) -> &str {
+    fn name(&self) -> &str {
         let fields = &self.fields;
         let names =
             [&fields["name"], &fields["_meta"]["tool_name"], &fields["title"], &fields["kind"]];
@@ -56,11 +68,22 @@ impl Call {
 
     fn locations(&self) -> Vec<String> {
         let places = items(&self.fields["locations"]).iter().chain(items(&self.fields["content"]));
-        let mut paths: Vec<_> =
-            places.filter_map(|place| place["path"].as_str()).map(str::to_owned).collect();
+        let mut paths: Vec<_> = places
+            .filter_map(|place| place["path"].as_str())
+            .map(|path| self.absolute(path))
+            .collect();
         paths.sort();
         paths.dedup();
         paths
+    }
+
+    /// One call may spell a path in both ways. A `~` is left for the rules to expand.
+    fn absolute(&self, path: &str) -> String {
+        if path.starts_with(['~', '$']) {
+            path.to_owned()
+        } else {
+            self.worktree.join(path).display().to_string()
+        }
     }
 
     fn read(&self) -> Option<ActionRequest> {

@@ -168,11 +168,12 @@ impl Acp {
     fn tool_call(&mut self, update: &Value, steps: &mut Vec<Step>) {
         self.prose.flush(steps);
         let id = text(&update["toolCallId"]);
-        let call = self.calls.entry(id.to_owned()).or_default();
+        let call =
+            self.calls.entry(id.to_owned()).or_insert_with(|| Call::new(&self.input.worktree));
         call.merge(update);
         // A pending call's input may still be on its way.
         if call.status() != "pending" {
-            announce(id, call, steps);
+            steps.extend(call.announce(id));
         }
         if let status @ ("completed" | "failed") = call.status() {
             steps.push(Step::tool_completed(id, call::output(update), status == "failed"));
@@ -183,18 +184,13 @@ impl Acp {
     fn permission(&mut self, id: Value, params: &Value, steps: &mut Vec<Step>) {
         self.prose.flush(steps);
         let call_id = text(&params["toolCall"]["toolCallId"]);
-        let call = self.calls.entry(call_id.to_owned()).or_default();
+        let call =
+            self.calls.entry(call_id.to_owned()).or_insert_with(|| Call::new(&self.input.worktree));
         call.merge(&params["toolCall"]);
-        announce(call_id, call, steps);
+        steps.extend(call.announce(call_id));
         let key = id.to_string();
         steps.push(Step::Ask { key: key.clone(), request: call.request() });
         self.waiting.insert(key, (id, params["options"].clone()));
-    }
-}
-
-fn announce(id: &str, call: &mut Call, steps: &mut Vec<Step>) {
-    if !std::mem::replace(&mut call.announced, true) {
-        steps.push(Step::tool_requested(id, call.name(), call.request()));
     }
 }
 

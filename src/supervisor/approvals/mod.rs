@@ -13,7 +13,7 @@ use super::Supervisor;
 use crate::config::digest;
 use crate::model::approval::{
     ActionRequest, Approval, ApprovalFilter, ApprovalKind, ApprovalStatus, AuditEntry, AuditFilter,
-    AuditHead, AuditedApproval, Decision, Effect, Verdict, summary,
+    AuditHead, AuditedApproval, Decision, Effect, Verdict,
 };
 use crate::model::event::{ApprovalRequested, ApprovalSettled};
 use crate::model::session::Session;
@@ -51,7 +51,9 @@ impl Supervisor {
         let (redactor, request) = (self.redactor(), &ask.request);
         let (original, input) = (request.input.to_string(), redactor.value(request.input.clone()));
         let lifetime = self.config()?.limits.approval;
-        let ruling = self.ruling_on(ask)?;
+        let worktree = self.workplace_of(ask.session.as_ref())?;
+        let ruling = self.ruling_on(ask, &worktree);
+        let masked = ActionRequest { action: request.action.clone(), input, reason: None };
         let now = Timestamp::now();
         let new = NewApproval {
             id: ApprovalId::random(),
@@ -59,10 +61,10 @@ impl Supervisor {
             session: ask.session.clone(),
             agent: redactor.text(&ask.agent),
             action: redactor.text(&request.action),
-            summary: redactor.text(&summary(&request.action, &input)),
-            input: redactor.json(&input),
+            summary: redactor.text(&masked.summary_in(&worktree)),
+            input: redactor.json(&masked.input),
             digest: digest(&original),
-            redacted: input != request.input,
+            redacted: masked.input != request.input,
             flags: redactor.json(&ruling.as_ref().map_or(&[][..], |ruling| &ruling.flags)),
             reason: request.reason.as_deref().map(|reason| redactor.text(reason)),
             metadata: redactor.json(&ask.metadata),

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 use toml_edit::{ArrayOfTables, DocumentMut, Item};
@@ -56,27 +56,25 @@ impl Supervisor {
         Ok(policy)
     }
 
-    fn workplace_of(&self, session: Option<&SessionId>) -> Result<PathBuf> {
+    pub(super) fn workplace_of(&self, session: Option<&SessionId>) -> Result<PathBuf> {
         let worktree = session.map(|id| self.worktree(id)).transpose()?.flatten();
         Ok(worktree.map_or_else(|| self.root().to_owned(), |worktree| worktree.path))
     }
 
     /// A mistake in the rules sends the request to a person, rather than ending the turn.
-    pub(super) fn ruling_on(&self, ask: &Ask) -> Result<Option<Ruling>> {
+    pub(super) fn ruling_on(&self, ask: &Ask, worktree: &Path) -> Option<Ruling> {
         if ask.kind == ApprovalKind::Proposal {
-            return Ok(None);
+            return None;
         }
-        let session = ask.session.as_ref();
-        let worktree = self.workplace_of(session)?;
-        Ok(Some(match self.policy(session) {
-            Ok(policy) => policy.judge(&ask.request, &worktree),
+        Some(match self.policy(ask.session.as_ref()) {
+            Ok(policy) => policy.judge(&ask.request, worktree),
             Err(problem) => {
-                let mut ruling = Policy::default().judge(&ask.request, &worktree);
+                let mut ruling = Policy::default().judge(&ask.request, worktree);
                 let message = format!("no rule was applied: {}", problem.message);
                 ruling.flags.push(Flag { code: "rules-unreadable".into(), message });
                 ruling
             }
-        }))
+        })
     }
 
     pub(super) fn by_rule(&self, ruling: &Ruling) -> Option<Settlement> {
