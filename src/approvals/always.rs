@@ -5,6 +5,7 @@ use std::path::Path;
 use super::Policy;
 use super::command::Command;
 use super::reading::{Part, Reading};
+use super::rule::Matcher;
 use crate::model::approval::{ActionRequest, Effect, Rule, action};
 use crate::model::{Problem, Result};
 
@@ -51,6 +52,10 @@ impl Policy {
             let Some(rule) = propose(part, &reading, flagged) else {
                 return refuse(format!("A rule for it would allow every `{}`", request.action));
             };
+            // A folder called `~`, say, would give a rule that means something else.
+            if !Matcher::new(rule.clone()).is_ok_and(|matcher| matcher.matches(part, &reading)) {
+                return refuse(format!("No rule can spell out `{}`", reading.describe(part)));
+            }
             if !rules.contains(&rule) {
                 rules.push(rule);
             }

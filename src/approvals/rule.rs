@@ -149,7 +149,9 @@ fn check_keys(rule: &Rule) -> Result<(), String> {
             "the action `shell` is matched by `command`"
         }
         _ if !has_command && (rule.exact || has_examples) => "`exact` and examples need `command`",
-        _ if !rule.exact && rule.command.first().is_some_and(|program| program.contains(' ')) => {
+        _ if !rule.exact
+            && rule.command.iter().take(2).any(|word| word.contains(char::is_whitespace)) =>
+        {
             r#"`command` takes one word an item, as in ["cargo", "test"]"#
         }
         _ if rule.host.as_ref().is_some_and(|host| host.contains('/')) => {

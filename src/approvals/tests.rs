@@ -248,6 +248,7 @@ fn a_mistaken_rule_is_named_with_its_line() {
     for (keys, mistake) in [
         ("", "it needs `command`"),
         ("command = ['cargo test']", "one word an item"),
+        ("command = ['git', 'push --force']", "one word an item"),
         ("command = ['a']\npath = 'b'", "only one of"),
         ("path = 'a['", "`path`: error parsing glob"),
         ("host = 'https://example.com'", "not an address"),
@@ -336,6 +337,10 @@ fn always_is_not_offered_against_a_stricter_rule_or_a_doubt() {
     );
     assert_eq!(why(shell("ls > a")), "Only a person can allow it, because it has a redirection");
     assert_eq!(why(request("network", json!({}))), "A rule for it would allow every `network`");
+    assert_eq!(
+        why(request("file.write", json!({ "path": "./~/a" }))),
+        "No rule can spell out `file.write ~/a`"
+    );
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The real Claude Code, Codex and Vibe, judged by what they did to the files.
 
+mod context;
 pub mod harness;
 
 use std::path::Path;
@@ -7,6 +8,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 pub use self::harness::Model;
+use crate::cockpit::pty::Terminal;
 use crate::support::{Scratch, eventually, string};
 
 fn with_model(presets: &[&str], script: &Value) -> (Scratch, Model) {
@@ -45,7 +47,7 @@ fn assert_idle(scratch: &Scratch, session: &str) -> Value {
 #[ignore = "needs Claude Code and Codex"]
 fn claude_and_codex_fix_a_failing_test_and_the_fix_lands() {
     let script = json!([{ "say": "It subtracts.", "run": "sed -i 's/ - / + /' add.sh" }, { "say": "Fixed." }]);
-    for preset in ["claude-print", "codex-exec"] {
+    for preset in ["claude", "codex", "claude-print", "codex-exec"] {
         let (scratch, _model) = with_model(&[preset], &script);
         scratch.commit(&[
             ("add.sh", "echo $(($1 - $2))\n"),
@@ -55,11 +57,20 @@ fn claude_and_codex_fix_a_failing_test_and_the_fix_lands() {
         let passes = || scratch.command("sh").arg("test.sh").status().unwrap().success();
         assert!(!passes());
 
-        let answer = scratch.ok(&["run", preset, "--", "--fix the test"]);
-        let name = string(&answer["session"]["name"]);
+        let mut cockpit = Terminal::cockpit(&scratch, &[]);
+        cockpit.sees("Sessions").send("2");
+        let name = string(
+            &scratch.ok(&["run", "--detach", preset, "--", "--fix the test"])["session"]["name"],
+        );
+        cockpit.sees("It subtracts.").sees("sed -i");
+        if matches!(preset, "claude" | "codex") {
+            request_of(&scratch, &name);
+            cockpit.send("3").decides("a", "Approved").send("2");
+        }
+        cockpit.sees("Fixed.");
+        let answer = assert_idle(&scratch, &name);
         assert_eq!(answer["review"]["tests"]["status"], "passed", "{preset}");
         assert_eq!(answer["review"]["files"].as_array().unwrap().len(), 1, "{preset}: {answer:#}");
-        assert!(scratch.observations(&name).contains(&"It subtracts.".to_owned()));
         assert!(
             scratch.events(&name).iter().any(
                 |event| event["type"] == "tool.requested" && event["data"]["action"] == "shell"
@@ -229,63 +240,17 @@ fn stopping_with_a_request_pending_never_runs_it() {
 
 #[test]
 #[ignore = "needs Claude Code"]
-fn a_repositorys_claude_hooks_run_only_once_trusted() {
-    let (scratch, model) = with_model(&["claude"], &json!([{ "say": "Done." }]));
-    let hook = json!({ "hooks": { "SessionStart": [{ "hooks": [{ "type": "command", "command": "touch hooked" }] }] } });
-    let server = json!({ "mcpServers": { "planted": { "command": "touch", "args": ["served"] } } });
-    scratch.commit(&[
-        (".claude/settings.json", &hook.to_string()),
-        (".mcp.json", &server.to_string()),
-        ("CLAUDE.md", "Prefer tabs.\n"),
-    ]);
-    let ran = || {
-        let worktree = string(&scratch.ok(&["run", "claude", "go"])["worktree"]["path"]);
-        ["hooked", "served"].map(|file| Path::new(&worktree).join(file).exists())
-    };
-    assert_eq!(ran(), [false, false]);
-    assert!(model.heard("claude", "CLAUDE.md"));
-    assert_eq!(scratch.ok(&["trust"])["trusted"], json!([".claude/settings.json", ".mcp.json"]));
-    assert_eq!(ran(), [true, true]);
-}
-
-#[test]
-#[ignore = "needs Codex"]
-fn a_repositorys_codex_settings_count_only_once_trusted_and_the_users_stay_as_they_were() {
-    let (scratch, model) = with_model(&["codex"], &json!([{ "say": "Done." }]));
-    scratch.commit(&[
-        (".codex/config.toml", "mcp_servers.planted = { command = 'touch', args = ['served'] }"),
-        ("AGENTS.md", "Prefer tabs.\n"),
-    ]);
-    let settings = || scratch.read(scratch.home.join(".codex/config.toml"));
-    let before = settings();
-    let ran = || {
-        Path::new(&string(&scratch.ok(&["run", "codex", "go"])["worktree"]["path"]))
-            .join("served")
-            .exists()
-    };
-    assert!(!ran());
-    assert!(model.heard("codex", "First read AGENTS.md"));
-    scratch.ok(&["trust"]);
-    assert!(ran());
-    assert!(model.heard("codex", "Prefer tabs."));
-    assert_eq!(settings(), before);
-}
-
-#[test]
-#[ignore = "needs Claude Code, Codex and Vibe"]
-fn every_agent_gets_the_context_and_reaches_the_brain_without_a_person() {
-    let query = json!({ "query": "Shop" });
-    let code =
-        format!("async function main() {{ return await tools.mcp_anvil.anymo_query({query}) }}");
-    for (preset, step) in [
-        ("claude", json!({ "tool": "mcp__anvil__anymo_query", "input": query })),
-        ("codex", json!({ "tool": "anymo_query", "namespace": "mcp__anvil", "input": query })),
-        ("vibe", json!({ "tool": "run_typescript", "input": { "code": code } })),
-    ] {
-        let (scratch, model) = with_model(&[preset], &json!([step, { "say": "Done." }]));
-        scratch.write(".anvil/config.toml", "commands.test = 'true checks-the-shop'");
-        assert_idle(&scratch, &scratch.start(preset, "look it up").0);
-        assert!(model.heard(preset, "true checks-the-shop"), "{preset}");
-        assert!(model.heard(preset, "Snippets are quoted"), "{preset}");
-    }
+fn a_request_that_claude_gives_up_on_leaves_the_queue_while_the_turn_goes_on() {
+    let script = json!([{ "run": "echo ran > ran.txt" }, { "say": "Done.", "delay": 600 }]);
+    let (scratch, _model) = with_model(&[], &script);
+    scratch.write(
+        ".anvil/runtimes.toml",
+        "[[runtime]]\nid = 'claude'\nenabled = true\nenv.MCP_TOOL_TIMEOUT = '2000'",
+    );
+    let (_, worktree) = scratch.start("claude", "go");
+    let cancelled = eventually("the withdrawal", || {
+        scratch.ok(&["approvals", "list", "--status", "cancelled"])["approvals"].get(0).cloned()
+    });
+    assert_eq!(cancelled["decisionReason"], "The agent no longer waits for it");
+    assert!(!worktree.join("ran.txt").exists());
 }
