@@ -16,7 +16,14 @@ files=$1 ref=$2 old=$3 new=$4 reason=$5
 shift 5
 if [ "$files" = yes ]; then
     git "$@" update-index -q --ignore-submodules --refresh
-    git "$@" read-tree -m -u "$old" "$new" || exit
+    git "$@" read-tree --dry-run -m -u "$old" "$new" || exit
+    if ! git "$@" read-tree -m -u "$old" "$new"; then
+        # A full disk or a filter stopped it halfway. The dry run found none of the user's changes here.
+        list="diff-tree -r -z --name-only --no-renames $old $new"
+        git "$@" $list --diff-filter=A | xargs -0 rm -f --
+        git "$@" $list --diff-filter=a | git "$@" checkout-index --force --index -z --stdin
+        exit 1
+    fi
 fi
 git "$@" update-ref -m "$reason" "$ref" "$new" "$old" && exit
 [ "$files" = yes ] && git "$@" read-tree -m -u "$new" "$old"

@@ -98,6 +98,12 @@ fn among(
     let (mut couples, mut pairs) = (Vec::new(), Vec::new());
     for (at, first) in sides.iter().enumerate() {
         for second in sides[at + 1..].iter().filter(|second| wanted(first) || wanted(second)) {
+            // Across bases, one file may go by two names.
+            if first.work.trees.old == second.work.trees.old
+                && first.reach.is_disjoint(&second.reach)
+            {
+                continue;
+            }
             if let Some(pair) = on_one_base(first, second) {
                 pairs.push(pair);
             } else if !first.work.files.is_disjoint(&second.work.files) {

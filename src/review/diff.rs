@@ -222,6 +222,19 @@ mod tests {
     }
 
     #[test]
+    fn a_reviewed_mark_holds_for_one_content_only() {
+        let fixture = Fixture::new(&[("a", "1\n")]);
+        let old = fixture.git(&["rev-parse", "HEAD"]);
+        let mark = |written: &[(&str, &str)]| {
+            let trees = Trees { old: old.clone(), new: fixture.commit(written) };
+            files(&fixture.repository, &trees).unwrap()[0].mark()
+        };
+        let first = mark(&[("a", "2\n")]);
+        assert_eq!(mark(&[("other", "1\n")]), first);
+        assert_ne!(mark(&[("a", "3\n")]), first);
+    }
+
+    #[test]
     fn line_endings_show_as_they_are() {
         let fixture = Fixture::new(&[("a", "one\ntwo\n")]);
         let change = between(&fixture, || {}, &[("a", "one\r\ntwo")]).remove(0);

@@ -353,6 +353,24 @@ mod tests {
     }
 
     #[test]
+    fn a_checkout_that_fails_halfway_is_put_back() {
+        let (fixture, landing, intent, new) = prepared();
+        write(&fixture.repository.common_dir, &[("info/attributes", "local.log filter=broken\n")]);
+        fixture.git(&["config", "filter.broken.smudge", "false"]);
+        fixture.git(&["config", "filter.broken.required", "true"]);
+        assert!(
+            landing
+                .advance(&intent, &new, "test")
+                .unwrap_err()
+                .message
+                .contains("filter broken failed")
+        );
+        assert!(!landing.conclude(&landing.noted().unwrap()).unwrap());
+        assert_eq!(fixture.git(&["rev-parse", "HEAD"]), intent.old);
+        assert_eq!(fixture.git(&["status", "--porcelain", "--ignored"]), "");
+    }
+
+    #[test]
     fn a_rebase_of_the_branch_stops_the_move() {
         let (fixture, landing, intent, new) = prepared();
         fixture.repository.git().args(["rebase", "--root", "--exec", "false"]).output().unwrap();

@@ -1,13 +1,13 @@
 //! `anvil worktrees integrate`, `undo` and `update`.
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use serde_json::json;
 
-use super::{views, with_report};
-use crate::cli::console::{Console, note};
+use super::{progress, views, with_report};
+use crate::cli::console::Console;
 use crate::model::review::{Choice, IntegrateRequest, UndoMethod};
 use crate::model::text::count;
 use crate::model::{Context, Problem, Result, SessionId};
@@ -61,13 +61,8 @@ pub fn integrate(args: Integrate, supervisor: &Supervisor, console: &Console) ->
         message = Some(edited(&message.map_or_else(|| supervisor.commit_message(id), Ok)?)?);
     }
     let request = IntegrateRequest { tree, only, message, override_reason, by, onto, branch };
-    let shows_progress = !console.json && std::io::stderr().is_terminal();
-    let progress = |step| {
-        if shows_progress {
-            note(&format!("{step}…"));
-        }
-    };
-    let mut done = console.block_on(supervisor.integrate(id, &request, &progress))?;
+    let mut done =
+        console.block_on(supervisor.integrate(id, &request, &|step| progress(console, step)))?;
     if supervisor.review(id)?.is_some_and(|review| review.stale) {
         done.warnings.push(format!("The worktree has edits that no review holds, so they stay there. See `anvil worktrees diff {name} --live`."));
     }
@@ -129,6 +124,7 @@ pub fn update(
     supervisor: &Supervisor,
     console: &Console,
 ) -> Result<ExitCode> {
+    progress(console, "merging and testing");
     let update = console.block_on(supervisor.update_worktree(id))?;
     if asks_agent {
         supervisor.ask_to_resolve(id, &update)?;

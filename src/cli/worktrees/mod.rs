@@ -4,6 +4,7 @@ mod diff;
 mod landing;
 mod views;
 
+use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use serde_json::json;
@@ -93,7 +94,9 @@ pub fn run(command: Command, console: &Console) -> Result<ExitCode> {
         Command::List => list(supervisor, console),
         Command::Diff(args) => diff::run(&args, supervisor, console),
         Command::Harvest { id } => {
-            let report = console.block_on(supervisor.harvest(&find(&id)?))?;
+            let id = find(&id)?;
+            progress(console, "harvesting and testing");
+            let report = console.block_on(supervisor.harvest(&id))?;
             console.answer(&report, || describe(&report))
         }
         Command::Integrate(args) => landing::integrate(args, supervisor, console),
@@ -104,6 +107,7 @@ pub fn run(command: Command, console: &Console) -> Result<ExitCode> {
         Command::Discard { id, yes } => discard(&find(&id)?, yes, supervisor, console),
         Command::Restore { id } => {
             let id = find(&id)?;
+            progress(console, "checking out and setting up");
             let (worktree, warnings) = console.block_on(supervisor.restore(&id))?;
             let text = format!("Restored {} in {}", worktree.name, worktree.path.display());
             with_report(&id, json!({ "warnings": warnings }), &text, supervisor, console)
@@ -156,6 +160,13 @@ pub fn run(command: Command, console: &Console) -> Result<ExitCode> {
             let collection = supervisor.collect_worktrees(dry_run)?;
             console.answer(&collection, || views::collection(&collection))
         }
+    }
+}
+
+/// Says what is taking time, to a person who is watching.
+fn progress(console: &Console, step: impl std::fmt::Display) {
+    if !console.json && std::io::stderr().is_terminal() {
+        note(&format!("{step}…"));
     }
 }
 

@@ -94,7 +94,7 @@ fn next_commands(worktree: &Worktree, review: Option<&Review>) -> Vec<String> {
 pub fn tests(tests: &Tests) -> String {
     let Some(command) = &tests.command else {
         let advice = if tests.status == TestStatus::NotConfigured {
-            ": `anvil init` proposes a command"
+            " (`anvil init` proposes a command)"
         } else {
             ""
         };

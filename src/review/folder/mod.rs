@@ -42,7 +42,7 @@ struct Memory {
     /// The commit in the private index.
     baseline: String,
     /// Tells this folder from another that took its path.
-    born: Option<(u64, SystemTime)>,
+    born: Option<(u64, Option<SystemTime>)>,
     /// When set-up ended. Whatever is newer is the agent's.
     prepared_at: Option<SystemTime>,
     set_up: bool,
@@ -71,9 +71,10 @@ impl Stamp {
     }
 }
 
-fn birth(path: &Path) -> Option<(u64, SystemTime)> {
+/// Returns the inode, and the time of creation where the disk keeps one.
+fn birth(path: &Path) -> Option<(u64, Option<SystemTime>)> {
     let folder = path.symlink_metadata().ok()?;
-    Some((folder.ino(), folder.created().ok()?))
+    Some((folder.ino(), folder.created().ok()))
 }
 
 fn private_folder(repository: &Repository, name: &str) -> PathBuf {
@@ -96,6 +97,12 @@ impl Folder {
                 format!("{} is not the worktree that Anvil made for {name}", path.display());
             return Err(Problem::conflict("WORKTREE_FOREIGN", message).hint(format!(
                 "Anvil leaves it alone. Move it away, then run `anvil worktrees restore {name}`."
+            )));
+        }
+        if folder.memory.prepared_at.is_none() {
+            let message = format!("The worktree of {name} is not fully checked out");
+            return Err(Problem::conflict("WORKTREE_INCOMPLETE", message).hint(format!(
+                "If its session is no longer starting, run `anvil worktrees restore {name}`."
             )));
         }
         folder.relink()?;

@@ -113,14 +113,19 @@ impl Folder {
         self.unregister(branch)
     }
 
-    /// Like [`Self::remove`] for a worktree that [`Self::open`] refuses. It leaves `path` alone.
+    /// Like [`Self::remove`] for a worktree that [`Self::open`] refuses. It leaves `path` alone,
+    /// unless that is Anvil's own checkout that never finished.
     pub fn forget(
         repository: &Repository,
         name: &str,
         path: &Path,
         branch: Option<&str>,
     ) -> Result<()> {
-        Self::remembered(repository, name, path).unregister(branch)
+        let folder = Self::remembered(repository, name, path);
+        if folder.is_ours() && folder.memory.prepared_at.is_none() {
+            return folder.remove(branch);
+        }
+        folder.unregister(branch)
     }
 
     fn unregister(&self, branch: Option<&str>) -> Result<()> {

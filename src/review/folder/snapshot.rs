@@ -78,7 +78,6 @@ impl Folder {
             .into_iter()
             .map(|path| (path.clone(), Stamp::of(&self.file(path))))
             .filter(|(path, stamp)| before.stamps.get(path) != Some(stamp))
-            .filter(|(path, _)| !self.memory.copied.contains_key(path))
             .collect();
         if written.is_empty() {
             return Ok(Vec::new());
@@ -121,7 +120,6 @@ impl Folder {
         let stamps: BTreeMap<_, _> = (scan.present.iter().chain(&scan.absent))
             .map(|path| (path.clone(), Stamp::of(&self.file(path))))
             .collect();
-        scan.present.retain(|path| !self.memory.copied.contains_key(path));
 
         let mut fixed: BTreeMap<_, _> = scan.absent.into_iter().map(|path| (path, None)).collect();
         let mut has_byproducts = false;
@@ -196,6 +194,7 @@ impl Folder {
         for path in records(&untracked?).map(GitPath::new) {
             match path.as_folder() {
                 Some(nested) => scan.nested.push(nested),
+                None if self.memory.copied.contains_key(&path) => {}
                 None => drop(scan.present.insert(path)),
             }
         }
@@ -211,6 +210,7 @@ impl Folder {
             committed.into_iter().filter(|change| change.old.is_none()).map(|change| change.path);
         let wanted = added.chain(self.memory.forced.iter().cloned()).filter(|path| {
             self.file(path).symlink_metadata().is_ok_and(|file| !file.is_dir())
+                && !self.memory.copied.contains_key(path)
                 && !self.is_behind_symlink(path)
                 && !path.ancestors().any(|folder| nested.contains(&folder))
         });

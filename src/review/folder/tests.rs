@@ -70,6 +70,8 @@ fn copied_files_stay_out_even_when_no_longer_ignored() {
     let present = [".env", "local/deep/a", "other"].map(|path| folder.path().join(path).exists());
     assert_eq!(present, [true, true, false]);
     write(folder.path(), &[(".gitignore", "")]);
+    git(folder.path(), &["add", ".env"]);
+    git(folder.path(), &["commit", "--message=Add the key"]);
     assert_eq!(changed(&fixture, &folder), ["M .gitignore"]);
 }
 

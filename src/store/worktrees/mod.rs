@@ -69,6 +69,10 @@ impl Tx<'_> {
         .map(drop)
     }
 
+    pub fn delete_worktree(&self, session: &SessionId) -> Result<()> {
+        self.execute("DELETE FROM worktrees WHERE session_id = ?", [session]).map(drop)
+    }
+
     /// Returns the checkout that the managed worktree at `path` was made from.
     pub fn checkout_behind(&self, path: &Path) -> Result<Option<PathBuf>> {
         let sql = "SELECT checkout FROM worktrees WHERE path = ?";

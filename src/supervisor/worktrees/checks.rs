@@ -81,6 +81,9 @@ impl Supervisor {
 
     /// Keeps a pass for `tree`, so that integrating that very tree need not test it again.
     pub(super) fn remember_tests(&self, tree: &str, line: &str, tests: &Tests) -> Result<()> {
+        if tests.status == TestStatus::Skipped {
+            return Ok(());
+        }
         let passed = (tests.status == TestStatus::Passed).then(|| self.redactor().json(tests));
         self.store.write(|tx| tx.set_passed(tree, line, passed.as_ref()))
     }

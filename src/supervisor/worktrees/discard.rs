@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Held, require_not_discarded};
+use super::harvest::review_ref;
+use super::{Held, require_not_discarded, short};
 use crate::model::review::{
     Collected, Collection, Discard, Leftovers, Trees, Worktree, WorktreeChange, WorktreeStatus,
 };
@@ -55,7 +56,7 @@ impl Supervisor {
                 let whole =
                     Trees { old: worktree.base.clone(), new: folder.whole_tree(&snapshot)? };
                 if whole.new != snapshot.tree {
-                    self.pin(&super::harvest::review_ref(name, "with-byproducts"), &whole, None)?;
+                    self.pin(&review_ref(name, "with-byproducts"), &whole, None)?;
                 }
                 self.pin(
                     &recovery_ref,
@@ -68,7 +69,7 @@ impl Supervisor {
                 let removed = folder.remove(Some(branch)).err().map(|problem| problem.with_hint());
                 leftovers.warnings().into_iter().chain(removed).collect()
             }
-            Err(problem) if matches!(problem.code, "WORKTREE_MISSING" | "WORKTREE_FOREIGN") => {
+            Err(problem) if problem.code.starts_with("WORKTREE_") => {
                 self.save_without_folder(worktree)?;
                 record()?;
                 Folder::forget(repository, name, path, Some(branch))?;
@@ -84,7 +85,7 @@ impl Supervisor {
         let repository = self.project.repository()?;
         match repository.tip(&worktree.branch)? {
             Some(tip) if Some(tip.as_str()) != head => {
-                repository.set_ref(&super::harvest::review_ref(&worktree.name, "branch"), &tip)
+                repository.set_ref(&review_ref(&worktree.name, "branch"), &tip)
             }
             _ => Ok(()),
         }
@@ -117,7 +118,7 @@ impl Supervisor {
             }
             self.discard_held(&worktree)?;
         }
-        if repository.commit_of(&saved)?.is_none() {
+        let Some(commit) = repository.commit_of(&saved)? else {
             return Err(Problem::not_found(
                 "NOTHING_TO_RESTORE",
                 format!("The recovery ref {saved} was deleted"),
@@ -125,11 +126,11 @@ impl Supervisor {
             .hint(format!(
                 "Its reviews may remain: `anvil worktrees diff {name}` prints the last one."
             )));
-        }
-        // What an interrupted discard or restore left.
-        if let Ok(remains) = Folder::open(repository, name, &worktree.path) {
-            remains.remove(Some(&worktree.branch))?;
-        }
+        };
+        // The next discard takes the recovery ref's name.
+        repository
+            .set_ref(&review_ref(name, format_args!("restored-{}", short(&commit))), &commit)?;
+        self.clear_remains(&worktree)?;
         let worktree = Worktree {
             path: Folder::parent(repository, &config.worktree).join(name),
             ..worktree.clone()
@@ -159,6 +160,23 @@ impl Supervisor {
         folder.bring_back()?;
         let _ = self.predict_from_records(Some(id));
         Ok((self.existing(id)?, Vec::from_iter(failed.map(|problem| problem.with_hint()))))
+    }
+
+    /// Removes what an interrupted discard or restore left, having pinned any files in it.
+    fn clear_remains(&self, Worktree { name, path, branch, base, .. }: &Worktree) -> Result<()> {
+        let repository = self.project.repository()?;
+        match Folder::open(repository, name, path) {
+            Ok(remains) => {
+                let snapshot = remains.snapshot()?;
+                let trees = Trees { old: base.clone(), new: snapshot.tree };
+                self.pin(&review_ref(name, "remains"), &trees, snapshot.head.as_deref())?;
+                remains.remove(Some(branch))
+            }
+            Err(problem) if problem.code == "WORKTREE_INCOMPLETE" => {
+                Folder::forget(repository, name, path, Some(branch))
+            }
+            Err(_) => Ok(()),
+        }
     }
 
     /// Discards each worktree whose work has landed: merging it would change nothing.

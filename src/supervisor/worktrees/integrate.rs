@@ -98,6 +98,9 @@ impl Supervisor {
         integration.warnings.extend(
             [settled.err(), cleaned.err()].into_iter().flatten().map(|problem| problem.with_hint()),
         );
+        integration.warnings.extend(config.untrusted.iter().map(|file| {
+            format!("{file} is not trusted, so any tests or set-up in it did not run. Read it, then run `anvil trust`.")
+        }));
         let left = self
             .recorded_review(id, None)?
             .filter(|left| request.branch.is_none() && left.number > review.number);
@@ -114,7 +117,7 @@ impl Supervisor {
         let tests = trial.test().await?;
         let overridden = !tests.is_verified();
         if overridden && request.override_reason.is_none() {
-            return Err(tests_failed(&held.session.name, &intent.branch, &tests));
+            return Err(tests_failed(&held.worktree, intent, &tests));
         }
 
         (plan.progress)(IntegrationStep::Landing);
@@ -219,11 +222,16 @@ impl Supervisor {
     }
 }
 
-fn tests_failed(name: &str, target: &str, tests: &Tests) -> Problem {
+fn tests_failed(Worktree { name, base, .. }: &Worktree, intent: &Intent, tests: &Tests) -> Problem {
     let verdict = if tests.status == TestStatus::TimedOut { "time out" } else { "fail" };
-    Problem::refused("TESTS_FAILED", with_output(&format!("The tests {verdict} on {target} with this change"), &tests.output)).hint(format!(
-        "Nothing was changed. Run `anvil worktrees update {name}` and ask its agent for a fix, or land it anyway with `--override REASON`."
-    ))
+    let headline = format!("The tests {verdict} on {} with this change", intent.branch);
+    let mend = if *base == intent.old {
+        format!("Ask for a fix with `anvil sessions send {name} TEXT`")
+    } else {
+        format!("Run `anvil worktrees update {name}` and ask its agent for a fix")
+    };
+    Problem::refused("TESTS_FAILED", with_output(&headline, &tests.output))
+        .hint(format!("Nothing was changed. {mend}, or land it anyway with `--override REASON`."))
 }
 
 /// Returns a goal as a subject, with the whole goal below if it does not fit.

@@ -80,13 +80,18 @@ impl Supervisor {
             conflicts: Vec::new(),
             disk_bytes: None,
         };
-        let folder = self.create_folder(config, &worktree)?;
-        let worktree = Worktree { path: folder.path().to_owned(), ..worktree };
-        if let Err(problem) = self.store.write(|tx| tx.create_worktree(&worktree, self.root())) {
-            folder.remove(Some(&worktree.branch))?;
-            return Err(problem);
+        // Recorded first, so that a checkout that is cut short can be discarded or restored.
+        self.store.write(|tx| tx.create_worktree(&worktree, self.root()))?;
+        let path = match self.create_folder(config, &worktree) {
+            Ok(folder) => folder.path().to_owned(),
+            Err(problem) => {
+                return self.store.write(|tx| tx.delete_worktree(&session.id)).and(Err(problem));
+            }
+        };
+        if path != worktree.path {
+            self.store.write(|tx| tx.set_worktree_place(&session.id, &path, self.root()))?;
         }
-        Ok(worktree)
+        Ok(Worktree { path, ..worktree })
     }
 
     pub(super) fn create_folder(&self, config: &Config, worktree: &Worktree) -> Result<Folder> {

@@ -69,6 +69,22 @@ fn a_kill_at_any_step_leaves_the_old_commit_or_the_new_one() {
 }
 
 #[test]
+fn a_checkout_that_is_cut_short_can_be_restored() {
+    let scratch = project(&[("a", "1\n"), ("z", "1\n")]);
+    scratch.write(".git/info/attributes", "z filter=fatal\n");
+    scratch.git(&["config", "filter.fatal.smudge", r#"kill -s KILL -- "-$GROUP""#]);
+    let mut start = scratch.command("sh");
+    start.args(["-c", r#"GROUP=$$ exec "$0" run mock cut"#, ANVIL]).process_group(0);
+    assert_eq!(start.output().unwrap().status.code(), None);
+    scratch.git(&["config", "--unset", "filter.fatal.smudge"]);
+
+    assert_eq!(scratch.wait("cut")["session"]["status"], "interrupted");
+    scratch.fails(&["worktrees", "harvest", "cut"], "WORKTREE_INCOMPLETE");
+    scratch.ok(&["worktrees", "restore", "cut"]);
+    assert_eq!(files(&scratch.ok(&["worktrees", "harvest", "cut"])), [""; 0]);
+}
+
+#[test]
 fn a_worktree_removed_by_hand_keeps_its_review() {
     let scratch = project(&[]);
     let work = work(&scratch, "echo 1 > a; echo 1 > b");

@@ -124,6 +124,24 @@ fn secrets_and_nested_repositories_are_flagged() {
 }
 
 #[test]
+fn a_replaced_git_file_runs_nothing_and_loses_nothing() {
+    let scratch = project(&[]);
+    let witness = scratch.top.join("ran");
+    let line = format!(
+        "rm .git; git init -q; git config core.fsmonitor 'touch {}'; echo 1 > a",
+        witness.display()
+    );
+    let work = work(&scratch, &line);
+    for command in ["diff", "integrate", "discard"] {
+        scratch.ok(&["worktrees", command, &work.name]);
+    }
+    assert_eq!(
+        (scratch.read("a"), witness.exists(), work.path.exists()),
+        ("1\n".into(), false, false)
+    );
+}
+
+#[test]
 fn what_the_agent_merged_from_its_target_is_not_its_change() {
     let scratch = project(&[]);
     let work = work(&scratch, "touch own; git add own; git commit -qm own");
