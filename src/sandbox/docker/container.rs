@@ -16,7 +16,7 @@ use futures_util::StreamExt;
 use super::Engine;
 use super::engine::is_missing;
 use crate::model::sandbox::{Files, Network, Sample, Sandbox};
-use crate::model::{Problem, Result, Timestamp};
+use crate::model::{Context, Problem, Result, Timestamp};
 use crate::sandbox::scratch;
 use crate::sandbox::{Channel, Launch, Mount};
 
@@ -81,6 +81,17 @@ pub fn show(body: &mut ContainerCreateBody, mount: &Mount, target: &str) {
     mounts(body).extend([bind].into_iter().chain(covers));
 }
 
+/// Spares the engine setting up a network with nothing in it, which can be a third of a short run.
+/// It then writes no hosts file, so `localhost` needs one from here.
+fn skip_networking(body: &mut ContainerCreateBody, scratch: &Path) -> Result<()> {
+    let source = scratch.join("hosts");
+    std::fs::write(&source, "127.0.0.1\tlocalhost\n::1\tlocalhost\n")
+        .cannot("write a hosts file")?;
+    show(body, &Mount { source, hidden: Vec::new(), read_only: true }, "/etc/hosts");
+    body.network_disabled = Some(true);
+    Ok(())
+}
+
 fn mount_at(kind: MountType, target: &Path) -> DockerMount {
     DockerMount {
         typ: Some(kind),
@@ -132,16 +143,19 @@ impl Engine {
         }
         let needs_host = launch.mount.is_some() || launch.workspace.is_some();
         if self.is_local() {
+            let mut bound =
+                ContainerCreateBody { user: Some(self.host_user().await), ..body.clone() };
             let work = match (&launch.workspace, &sandbox.scratch) {
                 (Some(workspace), _) => workspace.clone(),
                 (None, scratch) => {
                     let scratch = scratch.as_ref().expect("it has a workspace or a scratch folder");
                     let source = scratch::make_work_folder(scratch, files)?;
+                    if sandbox.network == Network::Off {
+                        skip_networking(&mut bound, scratch)?;
+                    }
                     Mount { source, hidden: Vec::new(), read_only: false }
                 }
             };
-            let mut bound =
-                ContainerCreateBody { user: Some(self.host_user().await), ..body.clone() };
             show(&mut bound, &work, target);
             match self.create(sandbox, bound, channel).await {
                 // The socket leads to a virtual machine or to another host.

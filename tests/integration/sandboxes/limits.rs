@@ -9,7 +9,7 @@ use crate::support::{ANVIL, string};
 
 /// Reads the limits of cgroup version 2, or else of version 1.
 const PROBE: &str = r#"
-import json, os, time
+import json, os, socket
 
 def first(*names):
     return next(open(path).read().split() for name in names if os.path.exists(path := "/sys/fs/cgroup/" + name))
@@ -35,11 +35,13 @@ status = dict(line.split(":\t") for line in open("/proc/self/status").read().spl
 memory = int(first("memory.max", "memory/memory.limit_in_bytes")[0])
 swap = int(first("memory.swap.max", "memory/memory.memsw.limit_in_bytes")[0])
 quota = first("cpu.max", "cpu/cpu.cfs_quota_us") + ["100000"]
+listener = socket.create_server(("127.0.0.1", 0))
 seen = {
     "user": f"{os.getuid()}:{os.getgid()}",
     "capabilities": [int(status[name], 16) for name in ("CapEff", "CapPrm", "CapBnd")],
     "noNewPrivileges": status["NoNewPrivs"],
     "routes": len(open("/proc/net/route").readlines()) - 1,
+    "localhost": socket.create_connection(("localhost", listener.getsockname()[1])).getpeername()[0],
     "memoryMb": memory >> 20,
     "swap": swap not in (0, memory),
     "cpus": int(quota[0]) / int(quota[1]),
@@ -69,7 +71,7 @@ fn assert_confined(project: &Project, mut anvil: Command, user: &str) {
     let result = parse(&anvil.output().unwrap());
     let seen: Value = serde_json::from_str(&string(&result["stdout"])).unwrap_or(result);
     let expected = json!({
-        "user": user, "capabilities": [0, 0, 0], "noNewPrivileges": "1", "routes": 0,
+        "user": user, "capabilities": [0, 0, 0], "noNewPrivileges": "1", "routes": 0, "localhost": "127.0.0.1",
         "memoryMb": 512, "swap": false, "cpus": 1.0, "writable": ["/work", "/tmp"],
         "repo": "# Shop\n", "store": [], "processLimit": true,
     });
