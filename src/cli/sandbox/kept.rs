@@ -10,7 +10,9 @@ use super::run::{Feed, Line, Setting, answer, execute};
 use super::streams::{Output, attend};
 use crate::cli::console::{Console, note};
 use crate::cli::table::table;
-use crate::model::sandbox::{ProviderId, Sandbox, SandboxReport, SandboxRequest, SandboxRow};
+use crate::model::sandbox::{
+    AgentLaunch, ProviderId, Sandbox, SandboxReport, SandboxRequest, SandboxRow,
+};
 use crate::model::text::age;
 use crate::model::{Result, SandboxId, Timestamp};
 use crate::supervisor::Supervisor;
@@ -62,6 +64,42 @@ pub struct Start {
     /// local-docker or aws-lambda-microvm
     #[arg(long, default_value_t)]
     provider: ProviderId,
+    #[command(flatten)]
+    microvm: Microvm,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "For aws-lambda-microvm")]
+struct Microvm {
+    /// The defined agent whose policy the MicroVM is given
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+    /// The file that defines it
+    #[arg(long, value_name = "FILE", requires = "agent")]
+    cell: Option<PathBuf>,
+    /// The environment that it is started for
+    #[arg(long, value_name = "NAME", default_value = "local", requires = "agent")]
+    environment: String,
+    /// AWS starts one MicroVM for a token [default: anvil-CELL-ENVIRONMENT-AGENT]
+    #[arg(long, value_name = "TEXT", requires = "agent")]
+    client_token: Option<String>,
+}
+
+impl Microvm {
+    fn launch(self, supervisor: &Supervisor, console: &Console) -> Result<Option<AgentLaunch>> {
+        let Self { agent: Some(name), cell, environment, client_token } = self else {
+            return Ok(None);
+        };
+        let cell = supervisor.origin(&console.project, cell.as_deref())?.load().valid()?;
+        let manifest = json!(cell.agent(&name)?.manifest);
+        Ok(Some(AgentLaunch {
+            manifest,
+            cell: cell.name.clone(),
+            environment,
+            workspace: None,
+            client_token,
+        }))
+    }
 }
 
 impl From<Setting> for SandboxRequest {
@@ -117,6 +155,7 @@ fn start(args: Start, console: &Console) -> Result<ExitCode> {
         provider: args.provider,
         session: session.map(|session| session.id),
         workspace: args.dir,
+        agent: args.microvm.launch(&supervisor, console)?,
         lifetime: args.lifetime.map(|seconds| Duration::from_secs(seconds.into())),
         ..args.setting.into()
     };

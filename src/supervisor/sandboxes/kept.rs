@@ -40,6 +40,7 @@ impl Supervisor {
     }
 
     fn plan_sandbox(&self, request: SandboxRequest) -> Result<(Sandbox, Launch)> {
+        refuse_mismatch(&request)?;
         let settings = self.config()?.sandbox;
         let owner = match &request.session {
             Some(session) => self.session(session)?.name,
@@ -248,6 +249,26 @@ impl Supervisor {
             tx.sandbox(&sandbox.id)
         })
     }
+}
+
+/// Refuses what the provider would silently leave out.
+fn refuse_mismatch(request: &SandboxRequest) -> Result<()> {
+    let needs_docker = request.workspace.is_some() || request.mount.is_some() || request.secure;
+    let (message, hint) = match request.provider {
+        ProviderId::Docker if request.agent.is_some() => {
+            ("Only an AWS sandbox is given an agent's policy", "Add --provider aws-lambda-microvm.")
+        }
+        ProviderId::Aws if needs_docker => (
+            "An AWS sandbox has no host folders and no read-only root",
+            "Leave out --dir, --mount and --secure.",
+        ),
+        ProviderId::Bubblewrap => (
+            "A bubblewrap sandbox only holds a session's agent",
+            "Use `anvil run --sandbox bubblewrap`.",
+        ),
+        ProviderId::Docker | ProviderId::Aws => return Ok(()),
+    };
+    Err(Problem::usage(message).hint(hint))
 }
 
 fn refuse_unready(sandbox: &Sandbox) -> Result<()> {

@@ -37,7 +37,11 @@ impl Supervisor {
                 // Trying a socket again costs nothing, so it happens as soon as the engine is back.
                 Ok(false) if is_near && !sandbox.status.is_live() => continue,
                 Ok(false) if is_near => Some(now),
-                Ok(false) | Err(_) => Some(now.after(RETRY_AFTER)),
+                // An engine that is gone for good is tried ever more rarely.
+                Ok(false) | Err(_) => {
+                    let waited = now.since(sandbox.terminated_at.unwrap_or(now));
+                    Some(now.after(RETRY_AFTER.max(waited * 4)))
+                }
             };
             let expired = sandbox.expires_at.is_some_and(|end| end <= now);
             sandbox.end(if expired { SandboxStatus::Expired } else { SandboxStatus::Interrupted });

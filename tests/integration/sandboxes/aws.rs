@@ -12,7 +12,6 @@ const CELL: &str = r#"
 import { app, defineAgent } from "@anvil-cloud/runtime";
 
 export default app({
-  name: "shop",
   agents: {
     ops: defineAgent({
       name: "ops",
@@ -29,6 +28,10 @@ export default app({
 #[ignore = "needs botocore"]
 fn a_microvm_goes_through_its_life_with_the_contracts_calls() {
     let mut scratch = Scratch::new();
+    scratch.write(
+        "anvil.json",
+        r#"{"name": "shop", "entrypoints": {"server": "src/cell.server.ts"}}"#,
+    );
     scratch.write("src/cell.server.ts", CELL);
     let mut aws = Server::start(&mut python(&scratch, "microvms.py"));
     let settings = [

@@ -1,13 +1,16 @@
 //! Engines that are missing, remote, or without the image.
 
-use std::io::copy;
-use std::net::{Shutdown, TcpListener, TcpStream};
+use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::net::UnixListener;
 use std::process::{Command, Stdio};
-use std::thread::spawn;
 
+use rustls::server::WebPkiClientVerifier;
 use serde_json::json;
+use tokio::io::copy_bidirectional;
+use tokio::net::UnixStream;
+use tokio::runtime::Runtime;
+use tokio_rustls::TlsAcceptor;
 
 use super::{Project, Server, USER, docker, engine_host, parse, unprivileged};
 use crate::support::{ANVIL, Scratch, eventually, string, text};
@@ -63,23 +66,59 @@ fn a_start_with_nothing_to_clear_away_never_calls_the_engine() {
     assert_eq!(listener.accept().unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
 }
 
-/// Returns a loopback address that leads to the engine, as a remote one's would.
-fn remote_engine() -> String {
-    let (listener, socket) =
-        (TcpListener::bind("127.0.0.1:0").unwrap(), engine_host().replace("unix://", ""));
-    let host = format!("tcp://{}", listener.local_addr().unwrap());
-    spawn(move || {
-        for client in listener.incoming().flatten() {
-            let engine = UnixStream::connect(&socket).unwrap();
-            let (from_client, to_engine) =
-                (client.try_clone().unwrap(), engine.try_clone().unwrap());
-            spawn(move || {
-                (copy(&mut &from_client, &mut &to_engine), to_engine.shutdown(Shutdown::Write))
+/// Returns a loopback address that leads to the engine, as a remote one's would, while the runtime lives.
+fn remote_engine(tls: Option<TlsAcceptor>) -> (String, Runtime) {
+    let runtime = Runtime::new().unwrap();
+    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let (host, socket) =
+        (format!("tcp://{}", listener.local_addr().unwrap()), engine_host().replace("unix://", ""));
+    runtime.spawn(async move {
+        while let Ok((mut client, _)) = listener.accept().await {
+            let (mut engine, tls) = (UnixStream::connect(&socket).await.unwrap(), tls.clone());
+            tokio::spawn(async move {
+                match tls {
+                    Some(tls) => {
+                        copy_bidirectional(&mut tls.accept(client).await?, &mut engine).await
+                    }
+                    None => copy_bidirectional(&mut client, &mut engine).await,
+                }
             });
-            spawn(move || (copy(&mut &engine, &mut &client), client.shutdown(Shutdown::Write)));
         }
     });
-    host
+    (host, runtime)
+}
+
+#[test]
+#[ignore = "needs Docker and .ci/images"]
+fn an_engine_behind_tls_is_verified_and_shown_the_users_certificate() {
+    let mut project = Project::new();
+    let certify = || rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let (server, user) = (certify(), certify());
+    let mut users = rustls::RootCertStore::empty();
+    users.add(user.cert.der().clone()).unwrap();
+    let config = rustls::ServerConfig::builder()
+        .with_client_cert_verifier(WebPkiClientVerifier::builder(users.into()).build().unwrap())
+        .with_single_cert(
+            vec![server.cert.der().clone()],
+            server.signing_key.serialize_der().try_into().unwrap(),
+        );
+    let (host, _engine) = remote_engine(Some(std::sync::Arc::new(config.unwrap()).into()));
+    project.set_env("DOCKER_HOST", &host);
+    project.set_env("DOCKER_TLS_VERIFY", "1");
+    let keep =
+        |name: &str, pem: String| project.write(project.home.join(".docker").join(name), pem);
+    keep("cert.pem", user.cert.pem());
+    keep("key.pem", user.signing_key.serialize_pem());
+
+    keep("ca.pem", certify().cert.pem());
+    let refusal = project.fails(&["sandbox", "check"], "DOCKER_UNREACHABLE");
+    assert!(string(&refusal["message"]).contains("certificate"), "{refusal}");
+    keep("ca.pem", server.cert.pem());
+    assert_eq!(
+        project.sh("cat README.md -", &["--file", "README.md", "--stdin", "typed"])["stdout"],
+        "# Shop\ntyped"
+    );
+    project.assert_nothing_is_left();
 }
 
 #[test]
@@ -87,7 +126,7 @@ fn remote_engine() -> String {
 fn files_reach_a_remote_engine_that_the_current_context_names() {
     let mut project = Project::new();
     project.env.retain(|(name, _)| name != "DOCKER_HOST");
-    let host = remote_engine();
+    let (host, _engine) = remote_engine(None);
     for args in [&["create", "far", "--docker", &format!("host={host}")][..], &["use", "far"]] {
         assert!(
             project.command("docker").arg("context").args(args).output().unwrap().status.success()
