@@ -35,7 +35,7 @@ pub fn run(project: &Project, args: &Args) -> Result<ExitCode> {
             diagnostics(&cell.diagnostics)
         ));
     }
-    project.warn_of_untrusted()?;
+    project.offer_trust()?;
     if args.no_auth {
         note(
             "warning: with --no-auth, any program on this machine can start agents and approve their actions.",

@@ -1,7 +1,9 @@
 //! Definitions, and a model server of each test's own.
 
+use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
+use std::process::{Child, Stdio};
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
@@ -62,6 +64,28 @@ pub fn outcomes(scratch: &Scratch, session: &str) -> Vec<String> {
         parsed["error"]["code"].as_str().unwrap_or("ok").to_owned()
     };
     outputs(scratch, session).into_iter().map(code).collect()
+}
+
+/// A server in Python from `tests/`, which ends with its test.
+pub struct Script {
+    child: Child,
+    pub url: String,
+}
+
+impl Script {
+    pub fn serve(scratch: &Scratch, python: impl AsRef<OsStr>, name: &str, args: &[&str]) -> Self {
+        let mut command = scratch.command(python);
+        command.arg(format!("{}/tests/{name}", env!("CARGO_MANIFEST_DIR"))).args(args);
+        let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+        let url = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        Self { child, url }
+    }
+}
+
+impl Drop for Script {
+    fn drop(&mut self) {
+        let _already_gone = self.child.kill().and_then(|()| self.child.wait());
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -1,6 +1,6 @@
 //! What each provider sends, and how it takes a server's failures.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::fixtures::*;
 use crate::support::{Scratch, string};
@@ -10,8 +10,8 @@ pub const FIELDS: &str = "instructions = 'Be brief.'\n\
     tools = [{ name = 'git.log', description = 'Logs', inputSchema.required = ['n'], command = ['cat'] }]";
 const INVOKE: [&str; 5] = ["agents", "invoke", "ops", "--input", "Hi"];
 
-/// Holds two turns, the first with a tool call, and returns the last request's body.
-pub fn converse(scratch: &Scratch, model: &Peer) -> Value {
+/// Holds two turns, the first with a tool call, and checks what came of them.
+pub fn converse(scratch: &Scratch) {
     let (session, result) = invoke(scratch, "First");
     assert_eq!(
         result["response"],
@@ -25,7 +25,6 @@ pub fn converse(scratch: &Scratch, model: &Peer) -> Value {
     let answer =
         scratch.ok(&["agents", "invoke", "ops", "--session", &session, "--input", "Second"]);
     assert_eq!(answer["session"]["usage"], json!({ "inputTokens": 21, "outputTokens": 9 }));
-    model.received().pop().unwrap().body
 }
 
 #[test]
@@ -36,8 +35,9 @@ fn openai_carries_history_tools_structure_and_usage() {
     ]);
     let scratch =
         project(&format!("{}\n{FIELDS}", model.model("openai", "maxTokens = 50, extra.seed = 1")));
+    converse(&scratch);
     assert_eq!(
-        converse(&scratch, &model),
+        model.received()[2].body,
         json!({
             "model": "m",
             "messages": [
@@ -80,8 +80,9 @@ fn anthropic_carries_history_tools_structure_and_usage() {
         project(&format!("model = {{ provider = 'anthropic', model = 'm' }}\n{FIELDS}"));
     scratch.set_env("ANTHROPIC_BASE_URL", &format!("{}/v1/", model.url));
     scratch.set_env("ANTHROPIC_API_KEY", "dummy-key");
+    converse(&scratch);
     assert_eq!(
-        converse(&scratch, &model),
+        model.received()[2].body,
         json!({
             "model": "m",
             "max_tokens": 8192,

@@ -3,8 +3,6 @@
 mod server;
 
 use std::collections::BTreeSet;
-use std::io::{BufRead, BufReader};
-use std::process::Stdio;
 
 use serde_json::{Value, json};
 
@@ -271,18 +269,12 @@ fn a_gated_call_outlives_every_process_and_runs_once_when_approved_over_http() {
             "model = {{ provider = '{provider}', model = 'm' }}\n{}",
             push_tool("")
         ));
-        let script = scratch.write(
+        scratch.write(
             "../script.json",
             r#"[{"tool": "push", "input": {"branch": "main"}}, {"say": "Pushed."}]"#,
         );
-        let mut model = scratch.command("python3");
-        let model = model
-            .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/scripted_model.py"))
-            .arg(script)
-            .stdout(Stdio::piped());
-        let mut model = Ended(model.spawn().unwrap());
-        let url = BufReader::new(model.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-        scratch.set_env(variable, &(url + path));
+        let model = Script::serve(&scratch, "python3", "scripted_model.py", &["../script.json"]);
+        scratch.set_env(variable, &format!("{}{path}", model.url));
         let curl = |server: &Server, path: &str, body: &str| -> Value {
             let token = format!("Authorization: Bearer {}", server.token.as_ref().unwrap());
             let output = scratch
@@ -315,14 +307,5 @@ fn a_gated_call_outlives_every_process_and_runs_once_when_approved_over_http() {
             json!({ "inputTokens": 200, "outputTokens": 40 })
         );
         assert_eq!(pushes(&scratch), [r#"{"branch":"main"}"#]);
-    }
-}
-
-/// A child that ends with its test.
-struct Ended(std::process::Child);
-
-impl Drop for Ended {
-    fn drop(&mut self) {
-        let _already_gone = self.0.kill().and_then(|()| self.0.wait());
     }
 }
