@@ -1,7 +1,7 @@
 //! The HTTP tool. It goes to the one host that the gate allowed, with that host's credentials.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use base64::Engine;
@@ -14,6 +14,7 @@ use url::{Host, Url};
 use super::{LONGEST_OUTPUT, bad_arguments};
 use crate::agents::provider::{client, explain, is_loopback, read_capped};
 use crate::model::agent::{BrokeredCredential, HeaderScheme, Injection};
+use crate::model::containment::is_private;
 use crate::model::text::cut;
 use crate::model::{Problem, Result};
 
@@ -167,20 +168,5 @@ async fn resolve(url: &Url) -> Result<Vec<SocketAddr>> {
         )
         .hint("To allow that, list the address itself in `network.allow`.")),
         None => Ok(addresses),
-    }
-}
-
-fn is_private(address: IpAddr) -> bool {
-    match address.to_canonical() {
-        IpAddr::V4(v4) => {
-            let is_shared = matches!(v4.octets(), [0, ..] | [100, 64..128, ..]);
-            v4.is_loopback() || v4.is_private() || v4.is_link_local() || is_shared
-        }
-        IpAddr::V6(v6) => {
-            v6.is_loopback()
-                || v6.is_unspecified()
-                || v6.is_unique_local()
-                || v6.is_unicast_link_local()
-        }
     }
 }

@@ -47,7 +47,7 @@ pub fn run(project: &Project, command: Command) -> Result<ExitCode> {
         },
         None if cell.check().is_err() => return project.build_failure(BUILD_FAILED),
         None => {
-            project.offer_trust()?;
+            project.warn_of_untrusted()?;
             let (channel, receipt) = supervisor.post_to_channel(origin, arrived)?;
             json!({ "result": invoke::wait(project, &receipt)?.for_channel(&channel) })
         }

@@ -53,7 +53,7 @@ pub fn run(project: &Project, args: Args) -> Result<ExitCode> {
     let Project { console, supervisor, origin, cell } = project;
     let input = args.message.into_input()?;
     cell.agent(&args.name)?;
-    project.offer_trust()?;
+    project.warn_of_untrusted()?;
     let (receipt, seen) =
         match args.session.map(|reference| supervisor.find_session(&reference)).transpose()? {
             Some(session) if session.agent != args.name => {

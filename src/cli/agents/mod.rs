@@ -176,12 +176,8 @@ impl Project<'_> {
         })
     }
 
-    fn offer_trust(&self) -> Result<()> {
-        let files = self.supervisor.untrusted_definitions(&self.cell)?;
-        if self.console.can_ask() {
-            return super::trust::offer_files(&self.supervisor, self.console, files);
-        }
-        for file in files {
+    fn warn_of_untrusted(&self) -> Result<()> {
+        for file in self.supervisor.untrusted_definitions(&self.cell)? {
             note(&format!(
                 "warning: {} is not trusted, so every tool call asks. Read it, then run `anvil agents trust`.",
                 file.path

@@ -35,7 +35,7 @@ pub fn run(project: &Project, args: &Args) -> Result<ExitCode> {
             diagnostics(&cell.diagnostics)
         ));
     }
-    project.offer_trust()?;
+    project.warn_of_untrusted()?;
     if args.no_auth {
         note(
             "warning: with --no-auth, any program on this machine can start agents and approve their actions.",

@@ -100,8 +100,18 @@ impl Supervisor {
 
     /// Returns the first sandbox that this machine can give an agent.
     pub fn agent_sandbox(&self, config: &Config, manifest: &Manifest) -> Result<Level> {
-        let check = |level| self.check_defined_level(config, manifest, level).map(|()| level);
+        let check = |level| self.available(config, manifest, level);
         check(Level::Bubblewrap).or_else(|first| check(Level::Docker).map_err(|_| first))
+    }
+
+    /// A brokered credential is not looked for here: only a call that would use it needs it.
+    fn available(&self, config: &Config, manifest: &Manifest, level: Level) -> Result<Level> {
+        let bare = Manifest {
+            credential_broker: Default::default(),
+            subagents: Default::default(),
+            ..manifest.clone()
+        };
+        self.check_defined_level(config, &bare, level).map(|()| level)
     }
 
     /// An agent that requires a sandbox gets one or does not start. One with a shell gets one if it can.
@@ -116,9 +126,7 @@ impl Supervisor {
             None if manifest.needs_sandbox() => {
                 self.agent_sandbox(config, manifest).map_err(|cause| Problem {
                     message: format!("`{}` requires a sandbox. {}", manifest.name, cause.message),
-                    ..cause.hint(
-                        "Install bubblewrap, or start Docker and set `image` in `[containment]`.",
-                    )
+                    ..cause
                 })?
             }
             None if manifest.capabilities.filesystem == Filesystem::ReadWrite => {

@@ -201,6 +201,7 @@ fn a_brokered_credential_reaches_its_host_and_never_the_model() {
         entry("kind = 'header', name = 'authorization', scheme = 'bearer'"),
         entry("kind = 'query', name = 'key'"),
     ));
+    assert_eq!(scratch.ok(&["agents", "sandboxes"])["sandboxes"][0]["supported"], true);
     scratch.set_env("SITE", "brokered-value");
     invoke(&scratch, "Fetch");
     let head = &site.received()[0].head;
