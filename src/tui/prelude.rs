@@ -14,4 +14,4 @@ pub use super::look::{Doc, Ink, Role, status};
 pub use super::widgets::layout::{
     Focus, dialog, dialog_width, footnote, loading, panel, placeholder, scrollbar, split,
 };
-pub use super::widgets::{Browser, Field, List, Pager, Query, Row, marked};
+pub use super::widgets::{Browser, Field, List, Pager, Query, Row, cycle, marked};

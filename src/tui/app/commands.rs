@@ -1,6 +1,7 @@
 //! The keys that work in every tab, with the palette and the help that list all the others.
 
 use super::{App, Leaving};
+use crate::tui::dialogs::Search;
 use crate::tui::framework::context::{Effect, Request};
 use crate::tui::keys::{Command, Key};
 use crate::tui::prelude::*;
@@ -15,6 +16,7 @@ pub enum Global {
     StepTab(isize),
     StepPane(isize),
     Start,
+    Search,
     Palette,
     Help,
     Theme,
@@ -43,6 +45,8 @@ impl Global {
             Self::StepPane(-1),
             "Go to this tab's previous pane",
         ),
+        Binding::new("search", "S ctrl-s", Self::Search, "Search every session, and memory")
+            .footer("search"),
         Binding::new("palette", ":", Self::Palette, "Run a command by name").footer("commands"),
         Binding::new("help", "?", Self::Help, "List the keys of this view").footer("help"),
         Binding::new("theme", "", Self::Theme, "Change the theme"),
@@ -65,6 +69,7 @@ pub fn scopes(panes: &[Pane]) -> Vec<Scope> {
     let mut scopes = vec![Scope::new(Global::NAME, "Everywhere", Global::BINDINGS), Nav::scope()];
     let dialogs = [
         Scope::of::<Start>(),
+        Scope::of::<Search>(),
         Scope::of::<Confirm>(),
         Scope::of::<Prompt>(),
         Scope::of::<Picker<()>>(),
@@ -97,18 +102,17 @@ impl App {
     }
 
     pub(super) fn act(&mut self, action: Global) {
-        let step =
-            |at: usize, by: isize, count: usize| (at + count).saturating_add_signed(by) % count;
         match action {
             Global::Show(tab) => self.show(tab),
             Global::StepTab(by) => {
-                self.show(Tab::ALL[step(self.tab() as usize, by, Tab::ALL.len())])
+                self.show(Tab::ALL[cycle(self.tab() as usize, by, Tab::ALL.len())])
             }
             Global::StepPane(by) => {
                 let siblings = self.siblings();
-                self.pane = siblings[step(self.pane - siblings[0], by, siblings.len())];
+                self.pane = siblings[cycle(self.pane - siblings[0], by, siblings.len())];
             }
             Global::Start => self.cx().open(Start::default()),
+            Global::Search => self.cx().open(Search::default()),
             Global::Palette => self.pick_command("Commands", |command| command.scope != Nav::NAME),
             Global::Help => {
                 let title = format!("Help: {}", self.top().0.title());

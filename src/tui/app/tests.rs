@@ -79,7 +79,7 @@ fn an_idle_cockpit_sleeps_until_an_age_changes() {
     assert_eq!(ui.app.deadline(), Some(Duration::from_secs(60)));
 }
 
-const KEYS: &str = "1 2 3 4 5 tab ] [ j k g G J K enter enter esc esc / : ? n a d r h o i m x z f v space * ctrl-d ctrl-u é";
+const KEYS: &str = "1 2 3 4 5 tab ] [ j k g G J K enter enter esc esc / : ? S n a d r h o i m x z f v space * ctrl-d ctrl-u é";
 
 proptest! {
     #![proptest_config(crate::model::seeded(32))]

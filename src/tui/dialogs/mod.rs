@@ -4,8 +4,10 @@ mod confirm;
 mod picker;
 mod prompt;
 mod reader;
+mod search;
 
 pub use confirm::Confirm;
 pub use picker::{Choice, Picker};
 pub use prompt::Prompt;
 pub use reader::Reader;
+pub use search::Search;

@@ -1,6 +1,7 @@
 //! Picks one of several choices, narrowed as the user types.
 
 use crate::tui::prelude::*;
+use crate::tui::widgets::{Menu, Response};
 
 const WIDTH: u16 = 76;
 
@@ -40,11 +41,7 @@ pub struct Picker<T> {
     title: String,
     choices: Vec<Choice<T>>,
     /// The indices of the choices that fit, best first.
-    shown: Vec<usize>,
-    cursor: usize,
-    top: usize,
-    field: Field,
-    area: Rect,
+    menu: Menu<usize>,
     reply: Option<Reply<T>>,
 }
 
@@ -57,17 +54,10 @@ pub enum Action {
 
 impl<T> Picker<T> {
     pub fn new(title: impl Into<String>, choices: impl IntoIterator<Item = Choice<T>>) -> Self {
-        let choices = Vec::from_iter(choices);
-        Self {
-            title: title.into(),
-            shown: (0..choices.len()).collect(),
-            choices,
-            cursor: 0,
-            top: 0,
-            field: Field::default().placeholder("Type to search"),
-            area: Rect::ZERO,
-            reply: None,
-        }
+        let (choices, menu) = (Vec::from_iter(choices), Menu::new("Type to search"));
+        let mut picker = Self { title: title.into(), choices, menu, reply: None };
+        picker.sift();
+        picker
     }
 
     pub fn replying(self, reply: Reply<T>) -> Self {
@@ -75,17 +65,13 @@ impl<T> Picker<T> {
     }
 
     fn sift(&mut self) {
-        let query = self.field.text().to_lowercase();
+        let query = self.menu.field.text().to_lowercase();
         let query = query.trim_start_matches('/').trim();
         let ranked = self.choices.iter().enumerate();
-        let mut ranked: Vec<_> = ranked.filter_map(|(index, choice)| Some((choice.rank(query)?, index))).collect();
+        let mut ranked: Vec<_> =
+            ranked.filter_map(|(index, choice)| Some((choice.rank(query)?, index))).collect();
         ranked.sort_unstable();
-        self.shown = ranked.into_iter().map(|(_, index)| index).collect();
-        self.cursor = 0;
-    }
-
-    fn step(&mut self, rows: isize) {
-        self.cursor = self.cursor.saturating_add_signed(rows).min(self.shown.len().saturating_sub(1));
+        self.menu.set(ranked.into_iter().map(|(_, index)| index).collect());
     }
 }
 
@@ -96,42 +82,38 @@ impl<T: 'static> View for Picker<T> {
     const TITLE: &'static str = "The palette, help and other choices";
     const LAYER: Layer = Layer::Dialog;
     const BINDINGS: &'static [Binding<Action>] = &[
-        Binding::new("choose", "enter", Action::Choose, "Take the selected choice").footer("choose"),
+        Binding::new("choose", "enter", Action::Choose, "Take the selected choice")
+            .footer("choose"),
         Binding::new("complete", "tab", Action::Complete, "Complete the text").footer("complete"),
-        Binding::new("next", "down ctrl-n", Action::Step(1), "Select the next choice").footer("next"),
+        Binding::new("next", "down ctrl-n", Action::Step(1), "Select the next choice")
+            .footer("next"),
         Binding::new("previous", "up ctrl-p", Action::Step(-1), "Select the previous choice"),
     ];
 
     fn act(&mut self, action: Action, cx: &mut Cx<Self>) {
-        let Some(&index) = self.shown.get(self.cursor) else { return };
+        let Some(&index) = self.menu.selected() else { return };
         match action {
             Action::Choose => cx.answer(self.reply.take(), self.choices.swap_remove(index).value),
             Action::Complete => {
-                self.field.set_text(&self.choices[index].label);
+                self.menu.field.set_text(&self.choices[index].label);
                 self.sift();
             }
-            Action::Step(rows) => self.step(rows),
+            Action::Step(rows) => self.menu.step(rows),
         }
     }
 
     fn input(&mut self, input: &Input, cx: &mut Cx<Self>) -> bool {
-        match input {
-            Input::Wheel(_, rows) => self.step(*rows),
-            Input::Click(at) if self.area.contains(*at) => {
-                let row = self.top + usize::from(at.y - self.area.y);
-                if row < self.shown.len() {
-                    self.cursor = row;
-                    self.act(Action::Choose, cx);
-                }
-            }
-            _ if self.field.input(input) => self.sift(),
-            _ => return false,
+        let response = self.menu.input(input);
+        match response {
+            Response::Typed => self.sift(),
+            Response::Clicked => self.act(Action::Choose, cx),
+            Response::Moved | Response::Ignored => {}
         }
-        true
+        response != Response::Ignored
     }
 
     fn navigate(&mut self, nav: Nav, _: &mut Cx<Self>) -> bool {
-        nav.rows(self.area.height.into()).map(|rows| self.step(rows)).is_some()
+        self.menu.navigate(nav)
     }
 
     fn hints(&self) -> Vec<(Nav, &'static str)> {
@@ -141,22 +123,15 @@ impl<T: 'static> View for Picker<T> {
     fn render(&mut self, area: Rect, buf: &mut Buffer, ink: &Ink) {
         let size = (WIDTH, self.choices.len().clamp(1, 26) + 2);
         let inner = dialog(area, buf, ink, &self.title, Role::BorderFocused, size);
-        let [field, list] = Layout::vertical([Constraint::Length(1), Constraint::Fill(1)]).spacing(1).areas(inner);
-        self.field.render(field, buf, ink, Focus::Here);
-        self.area = Rect { x: list.x.saturating_sub(1), width: list.width + 2, ..list };
-        if self.shown.is_empty() {
-            return placeholder(list, buf, ink, "Nothing matches");
-        }
-        let height = usize::from(list.height).max(1);
-        self.top = self.top.clamp((self.cursor + 1).saturating_sub(height), self.cursor);
         let leads = self.choices.iter().filter(|choice| !choice.lead.is_empty());
         let lead = leads.map(|choice| choice.lead.chars().count() + 2).max().unwrap_or(0);
-        let rows = self.shown.iter().enumerate().skip(self.top).map(|(row, index)| {
+        self.menu.render(inner, buf, ink, "Nothing matches", |index, width| {
             let choice = &self.choices[*index];
-            let left = vec![column(ink.span(Role::Key, &choice.lead), lead), ink.span(Role::Text, &choice.label)];
-            marked(spread(left, ink.span(Role::Faint, &choice.note), list.width.into()), row == self.cursor, ink)
+            let left = vec![
+                column(ink.span(Role::Key, &choice.lead), lead),
+                ink.span(Role::Text, &choice.label),
+            ];
+            spread(left, ink.span(Role::Faint, &choice.note), width)
         });
-        draw(rows, self.area, buf);
-        scrollbar(list, buf, ink, self.top, self.shown.len());
     }
 }

@@ -23,7 +23,14 @@ impl Prompt {
     /// Asks for one line. `placeholder` shows while it is empty.
     pub fn new(title: impl Into<String>, placeholder: &str) -> Self {
         let field = Field::default().placeholder(placeholder);
-        Self { title: title.into(), about: String::new(), field, rows: 1, optional: false, reply: None }
+        Self {
+            title: title.into(),
+            about: String::new(),
+            field,
+            rows: 1,
+            optional: false,
+            reply: None,
+        }
     }
 
     pub fn multiline(title: impl Into<String>, placeholder: &str) -> Self {
@@ -45,6 +52,19 @@ impl Prompt {
         Self { optional: true, ..self }
     }
 
+    /// Returns the same question, to ask again.
+    pub fn again(&self) -> Self {
+        let Self { title, about, field, rows, optional, reply: _ } = self;
+        Self {
+            title: title.clone(),
+            about: about.clone(),
+            field: field.clone(),
+            rows: *rows,
+            optional: *optional,
+            reply: None,
+        }
+    }
+
     pub fn replying(self, reply: Reply<String>) -> Self {
         Self { reply: Some(reply), ..self }
     }
@@ -58,7 +78,8 @@ impl View for Prompt {
     const LAYER: Layer = Layer::Dialog;
     const BINDINGS: &'static [Binding<Action>] = &[
         Binding::new("submit", "enter", Action::Submit, "Accept the text").footer("done"),
-        Binding::new("editor", "ctrl-o", Action::Editor, "Write it in your editor").footer("editor"),
+        Binding::new("editor", "ctrl-o", Action::Editor, "Write it in your editor")
+            .footer("editor"),
     ];
 
     fn act(&mut self, action: Action, cx: &mut Cx<Self>) {
@@ -85,7 +106,8 @@ impl View for Prompt {
         about.gap();
         let size = (WIDTH, about.rows.len() + usize::from(self.rows));
         let inner = dialog(area, buf, ink, &self.title, Role::BorderFocused, size);
-        let [above, field] = Layout::vertical([Constraint::Fill(1), Constraint::Length(self.rows)]).areas(inner);
+        let [above, field] =
+            Layout::vertical([Constraint::Fill(1), Constraint::Length(self.rows)]).areas(inner);
         draw(about.rows, above, buf);
         self.field.render(field, buf, ink, Focus::Here);
     }

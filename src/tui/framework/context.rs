@@ -186,6 +186,31 @@ impl<'a, V: View> Cx<'a, V> {
         self.open(prompt.replying(self.reply(then)));
     }
 
+    /// Asks for a text and makes a change with it. If that fails, the text is offered again.
+    pub fn compose<T: Send + 'static>(
+        &mut self,
+        prompt: Prompt,
+        label: String,
+        work: impl Fn(&Supervisor, &str) -> Result<T> + Clone + Send + 'static,
+        then: impl Then<V, T>,
+    ) {
+        let again = prompt.again();
+        self.prompt(prompt, move |_, text, cx| {
+            let (again, attempt) = (again.text(&text), work.clone());
+            cx.try_run(
+                label.clone(),
+                move |supervisor| attempt(supervisor, &text),
+                move |view, outcome, cx| match outcome {
+                    Ok(value) => then(view, value, cx),
+                    Err(problem) => {
+                        cx.compose(again, label, work, then);
+                        cx.fail(problem);
+                    }
+                },
+            );
+        });
+    }
+
     pub fn pick<T: 'static>(&mut self, picker: Picker<T>, then: impl Then<V, T>) {
         self.open(picker.replying(self.reply(then)));
     }

@@ -128,6 +128,7 @@ pub enum Place {
     /// A session's whole timeline, at one event or else at its end.
     Timeline(SessionId, Option<u64>),
     Approval(ApprovalId),
+    Memory(String),
     /// The oldest request that a session waits on.
     RequestOf(SessionId),
     Worktree(SessionId),

@@ -13,11 +13,13 @@ pub struct Doc<'a> {
     pub ink: &'a Ink,
     pub width: usize,
     pub rows: Vec<Line<'static>>,
+    /// The row at which a pager opens.
+    pub start: usize,
 }
 
 impl<'a> Doc<'a> {
     pub fn new(ink: &'a Ink, width: usize) -> Self {
-        Self { ink, width, rows: Vec::new() }
+        Self { ink, width, rows: Vec::new(), start: 0 }
     }
 
     /// Adds a line that is already styled, through [`Ink::span`] if it holds outside text.
@@ -65,7 +67,12 @@ impl<'a> Doc<'a> {
         self.prefixed(bar.clone(), &bar, build);
     }
 
-    fn prefixed(&mut self, first: Span<'static>, rest: &Span<'static>, build: impl FnOnce(&mut Doc)) {
+    fn prefixed(
+        &mut self,
+        first: Span<'static>,
+        rest: &Span<'static>,
+        build: impl FnOnce(&mut Doc),
+    ) {
         const NARROWEST: usize = 8;
         if self.width < first.width() + NARROWEST {
             self.line(first);
@@ -98,7 +105,8 @@ impl<'a> Doc<'a> {
         // Past the first hunk, `--- x` is a removed line that began with two dashes.
         let header = lines.iter().position(|line| line.starts_with("@@")).unwrap_or(0);
         let is_code = |index: usize| index >= header && lines[index].starts_with(['+', '-', ' ']);
-        let code = (0..lines.len()).map(|index| if is_code(index) { &lines[index][1..] } else { "" });
+        let code =
+            (0..lines.len()).map(|index| if is_code(index) { &lines[index][1..] } else { "" });
         let code = ink.code(language, &code.flat_map(|line| [line, "\n"]).collect::<String>());
         for (index, (line, code)) in lines.iter().zip(code).enumerate() {
             let (sign, background) = match line.chars().next() {

@@ -37,6 +37,7 @@ pub fn panes() -> Vec<Pane> {
         (Tab::Approvals, mount(approvals::History::default())),
         (Tab::Approvals, mount(approvals::Audit::default())),
         (Tab::Approvals, mount(approvals::Rules::default())),
+        (Tab::Approvals, mount(approvals::Memories::default())),
         (Tab::Sandboxes, mount(sandboxes::Sandboxes::default())),
         (Tab::Worktrees, mount(worktrees::Worktrees::default())),
     ];

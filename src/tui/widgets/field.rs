@@ -12,7 +12,7 @@ use crate::model::text::visible;
 use crate::tui::framework::view::Input;
 use crate::tui::look::{Ink, Role};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Field {
     area: Box<TextArea<'static>>,
     multiline: bool,
@@ -43,7 +43,8 @@ impl Field {
     fn insert(&mut self, text: &str) {
         // Terminals paste a line break as a carriage return.
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
-        let text = if self.multiline { text } else { text.trim_end_matches('\n').replace('\n', " ") };
+        let text =
+            if self.multiline { text } else { text.trim_end_matches('\n').replace('\n', " ") };
         self.area.insert_str(visible(&text));
     }
 
@@ -58,16 +59,23 @@ impl Field {
             Input::Click(_) | Input::Wheel(..) => return false,
         };
         match (key.code, key.modifiers - KeyModifiers::SHIFT) {
-            (KeyCode::Enter, KeyModifiers::ALT) | (KeyCode::Char('j'), KeyModifiers::CONTROL) if self.multiline => {
+            (KeyCode::Enter, KeyModifiers::ALT) | (KeyCode::Char('j'), KeyModifiers::CONTROL)
+                if self.multiline =>
+            {
                 self.area.insert_newline();
             }
             (KeyCode::Char('u'), KeyModifiers::CONTROL) => _ = self.area.delete_line_by_head(),
             (KeyCode::Char(character), KeyModifiers::NONE) => self.insert(&character.to_string()),
             (KeyCode::Up | KeyCode::Down, _) if !self.multiline => return false,
-            (KeyCode::Char('a' | 'b' | 'd' | 'e' | 'f' | 'h' | 'k' | 'w' | 'y'), KeyModifiers::CONTROL)
+            (
+                KeyCode::Char('a' | 'b' | 'd' | 'e' | 'f' | 'h' | 'k' | 'w' | 'y'),
+                KeyModifiers::CONTROL,
+            )
             | (KeyCode::Char('b' | 'd' | 'f'), KeyModifiers::ALT)
             | (KeyCode::Backspace | KeyCode::Delete | KeyCode::Home | KeyCode::End, _)
-            | (KeyCode::Left | KeyCode::Right | KeyCode::Up | KeyCode::Down, _) => _ = self.area.input(key),
+            | (KeyCode::Left | KeyCode::Right | KeyCode::Up | KeyCode::Down, _) => {
+                _ = self.area.input(key)
+            }
             _ => return false,
         }
         true

@@ -29,7 +29,14 @@ pub struct Pager {
 
 impl Pager {
     /// Draws what `build` adds, in the room that a frame returned. A new `subject` starts at the top.
-    pub fn render(&mut self, area: Rect, buf: &mut Buffer, ink: &Ink, subject: impl Hash, build: impl FnOnce(&mut Doc)) {
+    pub fn render(
+        &mut self,
+        area: Rect,
+        buf: &mut Buffer,
+        ink: &Ink,
+        subject: impl Hash,
+        build: impl FnOnce(&mut Doc),
+    ) {
         self.layout = None;
         self.lay_out(area.width.into(), ink, subject, (), build);
         self.show(area, buf, ink);
@@ -46,14 +53,15 @@ impl Pager {
         build: impl FnOnce(&mut Doc),
     ) -> usize {
         let subject = fingerprint(subject);
-        if std::mem::replace(&mut self.subject, subject) != subject {
-            (self.top, self.found) = (0, 0);
-        }
+        let is_new = std::mem::replace(&mut self.subject, subject) != subject;
         let layout = fingerprint((subject, version, width, ink.epoch()));
         if self.layout.replace(layout) != Some(layout) {
             let mut doc = Doc::new(ink, width);
             build(&mut doc);
             self.rows = doc.rows;
+            if is_new {
+                (self.top, self.found) = (doc.start, doc.start);
+            }
         }
         self.rows.len()
     }
@@ -88,7 +96,9 @@ impl Pager {
     /// Goes to the first match in `order`, which counts rows and may run past the end.
     fn find(&mut self, order: impl Iterator<Item = usize>) {
         let (query, count) = (self.query.text(), self.rows.len());
-        if let Some(row) = order.map(|row| row % count).find(|row| contains(&self.rows[*row], &query)) {
+        if let Some(row) =
+            order.map(|row| row % count).find(|row| contains(&self.rows[*row], &query))
+        {
             self.found = row;
             if !(self.top..self.reach()).contains(&row) {
                 self.top = row.saturating_sub(usize::from(self.area.height) / 3);
@@ -100,8 +110,12 @@ impl Pager {
         let (from, count) = (self.found, self.rows.len());
         match nav.in_detail().unwrap_or(nav).rows(self.area.height.into()) {
             Some(rows) => self.scroll(rows),
-            None if nav == Nav::Next && self.query.is_active() => self.find(from + 1..from + 1 + count),
-            None if nav == Nav::Previous && self.query.is_active() => self.find((from..from + count).rev()),
+            None if nav == Nav::Next && self.query.is_active() => {
+                self.find(from + 1..from + 1 + count)
+            }
+            None if nav == Nav::Previous && self.query.is_active() => {
+                self.find((from..from + count).rev())
+            }
             None => return self.query.navigate(nav),
         }
         true

@@ -1,5 +1,6 @@
 //! The cockpit on a real pseudo-terminal.
 
+mod brain;
 mod looks;
 pub mod pty;
 mod sessions;

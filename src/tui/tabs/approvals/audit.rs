@@ -130,7 +130,7 @@ impl View for Audit {
 
     fn render(&mut self, area: Rect, buf: &mut Buffer, ink: &Ink) {
         let [left, right] = split(area);
-        let Browser { list, detail } = &mut self.browser;
+        let list = &mut self.browser.list;
         let title = if list.items().len() == NEWEST {
             format!("Audit · newest {NEWEST}")
         } else {
@@ -139,16 +139,6 @@ impl View for Audit {
         list.render(left, buf, ink, &title, "The audit is empty", |entry, width| {
             row(entry, width, ink)
         });
-        let inner = panel(
-            right,
-            buf,
-            ink,
-            list.selected().map_or("", |entry| &entry.kind),
-            Focus::Elsewhere,
-        );
-        if let Some(entry) = list.selected() {
-            detail.lay_out(inner.width.into(), ink, entry.sequence, (), |doc| describe(doc, entry));
-            detail.show(inner, buf, ink);
-        }
+        self.browser.render_detail(right, buf, ink, Row::id, |entry| entry.kind.clone(), describe);
     }
 }

@@ -3,11 +3,12 @@
 
 use std::time::Duration;
 
-use super::pending::{NEXT_GUARD, Pending, shown};
+use super::pending::{NEXT_GUARD, Pending};
 use super::request;
 use crate::model::approval::{Approval, Decision, Verdict};
 use crate::model::text::count;
 use crate::model::{ApprovalId, Result};
+use crate::supervisor::Supervisor;
 use crate::tui::prelude::*;
 
 /// Longer than a held key takes to repeat.
@@ -27,7 +28,7 @@ impl Pending {
         let approval = self.browser.list.selected()?;
         let now = cx.ink().uptime;
         if now < self.guarded_until
-            || self.shown.as_ref().is_none_or(|(drawn, _)| *drawn != shown(approval))
+            || self.shown.as_ref().is_none_or(|(drawn, _)| *drawn != approval.id)
         {
             self.guarded_until = self.guarded_until.max(now + REPEAT_GUARD);
             cx.warn("This request has only just appeared. Read it, then press again");
@@ -79,7 +80,7 @@ impl Pending {
         let flagged = approvals.iter().any(|approval| !approval.flags.is_empty());
         let (verb, at_once) = match (decision.verdict, approvals.as_slice()) {
             (Verdict::Approve, [only]) => {
-                ("Approve", !flagged && self.shown == Some((shown(only), true)))
+                ("Approve", !flagged && self.shown == Some((only.id.clone(), true)))
             }
             (Verdict::Approve, _) => ("Approve", false),
             (Verdict::Reject, _) => ("Reject", self.marked.is_empty() || decision.reason.is_some()),
@@ -149,9 +150,8 @@ impl Pending {
         let (name, ids) = (name(approvals), approvals.iter().map(Row::id).collect::<Vec<_>>());
         self.withdraw(&ids, cx);
         let sent = ids.clone();
-        let work = move |supervisor: &crate::supervisor::Supervisor| {
-            first_failure(supervisor.decide_each(&sent, &decision))
-        };
+        let work =
+            move |supervisor: &Supervisor| first_failure(supervisor.decide_each(&sent, &decision));
         cx.try_run(format!("{doing} {name}"), work, move |pane, outcome, cx| {
             pane.settled(&ids, outcome, format!("{done} {name}"), cx);
         });

@@ -89,7 +89,7 @@ impl View for History {
 
     fn render(&mut self, area: Rect, buf: &mut Buffer, ink: &Ink) {
         let [left, right] = split(area);
-        let Browser { list, detail } = &mut self.browser;
+        let list = &mut self.browser.list;
         let title = if list.items().len() == NEWEST {
             format!("History · newest {NEWEST}")
         } else {
@@ -108,17 +108,6 @@ impl View for History {
                 spread(outcome, ink.span(Role::Muted, when), width),
             ]
         });
-        let inner = panel(
-            right,
-            buf,
-            ink,
-            &list.selected().map(request::title).unwrap_or_default(),
-            Focus::Elsewhere,
-        );
-        if let Some(approval) = list.selected() {
-            detail
-                .lay_out(inner.width.into(), ink, &approval.id, (), |doc| describe(doc, approval));
-            detail.show(inner, buf, ink);
-        }
+        self.browser.render_detail(right, buf, ink, Row::id, request::title, describe);
     }
 }

@@ -1,10 +1,11 @@
-//! The Approvals tab: the queue, what was decided, the audit and the rules.
+//! The Approvals tab: the queue, what was decided, the audit, the rules and approved memory.
 
 mod always;
 mod audit;
 mod context;
 mod deciding;
 mod history;
+mod memory;
 mod pending;
 mod request;
 mod rules;
@@ -13,6 +14,7 @@ mod tests;
 
 pub use self::audit::Audit;
 pub use self::history::History;
+pub use self::memory::Memories;
 pub use self::pending::Pending;
 pub use self::rules::Rules;
 use crate::tui::prelude::*;

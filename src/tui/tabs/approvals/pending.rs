@@ -8,6 +8,7 @@ use super::{History, request};
 use crate::model::approval::{Approval, ApprovalFilter, ApprovalKind, ApprovalStatus, Verdict};
 use crate::model::text::{age, count};
 use crate::model::{ApprovalId, Result};
+use crate::supervisor::Supervisor;
 use crate::tui::prelude::*;
 
 /// A key this soon after a row came under the cursor by itself was meant for something else.
@@ -26,17 +27,10 @@ pub struct Pending {
     /// Whether a list has come since the pane appeared. The first is what the user came to see.
     watching: bool,
     /// The request in the last frame, and whether its end has been in view.
-    pub(super) shown: Option<(Shown, bool)>,
+    pub(super) shown: Option<(ApprovalId, bool)>,
     request_rows: usize,
     context: Option<(ApprovalId, Option<Context>)>,
     awaited: Option<Place>,
-}
-
-/// An id and a digest, since a proposal keeps its id when it is edited.
-pub type Shown = (ApprovalId, String);
-
-pub fn shown(approval: &Approval) -> Shown {
-    (approval.id.clone(), approval.digest.clone())
 }
 
 #[derive(Clone, Copy)]
@@ -44,6 +38,7 @@ pub enum Action {
     Decide(Verdict),
     Explain(Verdict),
     Always,
+    Edit,
     Session,
     Mark,
     MarkRange,
@@ -57,7 +52,7 @@ pub enum Action {
 impl Pending {
     fn listed(&mut self, mut approvals: Result<Vec<Approval>>, cx: &mut Cx<Self>) {
         let list = &mut self.browser.list;
-        let before = list.selected().map(shown);
+        let before = list.selected().map(Row::id);
         if let Ok(approvals) = &mut approvals {
             let pending: HashSet<_> = approvals.iter().map(|approval| &approval.id).collect();
             self.marked.retain(|id| pending.contains(id));
@@ -66,7 +61,7 @@ impl Pending {
         }
         list.set(approvals);
         let asked_for = self.awaited.take().is_some_and(|place| self.go(&place));
-        let moved = self.browser.list.selected().map(shown) != before;
+        let moved = self.browser.list.selected().map(Row::id) != before;
         if (std::mem::replace(&mut self.watching, true) && moved) || asked_for {
             self.guarded_until = cx.ink().uptime + ARRIVAL_GUARD;
         }
@@ -88,6 +83,19 @@ impl Pending {
         let marked = (0..rows.len()).filter(|index| self.marked.contains(&rows[*index]));
         let other = marked.min_by_key(|index| index.abs_diff(here)).unwrap_or(here);
         self.marked.extend(rows[here.min(other)..=here.max(other)].iter().cloned());
+    }
+
+    fn edit(approval: Approval, cx: &mut Cx<Self>) {
+        let text = request::proposed_key(&approval).and_then(|key| approval.input[key].as_str());
+        let prompt = Prompt::multiline("Reword this proposal", "")
+            .about("It then waits for your decision, as reworded.")
+            .text(text.unwrap_or_default());
+        let work =
+            move |supervisor: &Supervisor, text: &str| supervisor.edit_proposal(&approval, text);
+        cx.compose(prompt, "Saving".into(), work, |_, edited, cx| {
+            cx.notice("Reworded");
+            cx.goto(Place::Approval(edited.id));
+        });
     }
 
     fn reveal_original(approval: Approval, cx: &mut Cx<Self>) {
@@ -117,7 +125,7 @@ impl Pending {
             .as_ref()
             .filter(|(id, _)| *id == approval.id)
             .and_then(|(_, context)| context.as_ref());
-        detail.lay_out(inner.width.into(), ink, shown(approval), context.is_some(), |doc| {
+        detail.lay_out(inner.width.into(), ink, &approval.id, context.is_some(), |doc| {
             request::lay_out(doc, approval);
             self.request_rows =
                 doc.rows.iter().rposition(|row| row.width() > 0).map_or(0, |last| last + 1);
@@ -125,8 +133,8 @@ impl Pending {
         });
         detail.show(inner, buf, ink);
         let unread = self.request_rows.saturating_sub(detail.reach());
-        let read = unread == 0 || self.shown == Some((shown(approval), true));
-        self.shown = Some((shown(approval), read));
+        let read = unread == 0 || self.shown == Some((approval.id.clone(), true));
+        self.shown = Some((approval.id.clone(), read));
         match approval.expires_at {
             _ if unread > 0 => footnote(
                 area,
@@ -197,6 +205,7 @@ impl View for Pending {
         Binding::new("always", "A", Action::Always, "Approve, and keep a rule for those like it")
             .footer("always…")
             .changes(),
+        Binding::new("edit", "e", Action::Edit, "Reword this proposal").footer("edit").changes(),
         Binding::new("session", "enter", Action::Session, "Go to the session that asks")
             .footer("session"),
         Binding::new("reveal", "u", Action::Reveal, "Unmask the secrets in this request")
@@ -228,6 +237,10 @@ impl View for Pending {
                 approval.kind == ApprovalKind::Action && self.marked.is_empty(),
                 "A rule is made from one request of a runtime",
             ),
+            (Action::Edit, Some(approval)) => Offer::when(
+                approval.kind == ApprovalKind::Proposal,
+                "Only a proposal can be edited",
+            ),
             (_, Some(_)) => Offer::Yes,
         }
     }
@@ -240,6 +253,7 @@ impl View for Pending {
         };
         match action {
             Action::Decide(verdict) => self.decide(verdict, cx),
+            Action::Edit => Self::edit(approval, cx),
             Action::Always => self.always(cx),
             Action::Explain(verdict) => self.explain(verdict, cx),
             Action::Session => {

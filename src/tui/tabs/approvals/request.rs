@@ -33,7 +33,14 @@ pub fn title(approval: &Approval) -> String {
 
 /// Returns what a person would paste elsewhere: the command, or else the whole input.
 pub fn copyable(approval: &Approval) -> String {
-    approval.input["command"].as_str().map_or_else(|| format!("{:#}", approval.input), str::to_owned)
+    approval.input["command"]
+        .as_str()
+        .map_or_else(|| format!("{:#}", approval.input), str::to_owned)
+}
+
+/// Returns the key of a proposal's input that holds what it proposes.
+pub fn proposed_key(approval: &Approval) -> Option<&'static str> {
+    ["text", "content"].into_iter().find(|key| approval.input[key].is_string())
 }
 
 pub fn lay_out(doc: &mut Doc, approval: &Approval) {
@@ -42,7 +49,9 @@ pub fn lay_out(doc: &mut Doc, approval: &Approval) {
     if !approval.flags.is_empty() {
         doc.labelled("Flags", |doc| {
             for flag in &approval.flags {
-                doc.hanging(doc.ink.span(Role::Danger, "⚑ "), |doc| doc.text(Role::Danger, &flag.message));
+                doc.hanging(doc.ink.span(Role::Danger, "⚑ "), |doc| {
+                    doc.text(Role::Danger, &flag.message)
+                });
             }
         });
     }
@@ -60,7 +69,7 @@ pub fn input(doc: &mut Doc, approval: &Approval, input: &Value) {
     };
     let path = input["path"].as_str().unwrap_or_default();
     let lead = match approval.action.as_str() {
-        _ if approval.kind == ApprovalKind::Proposal => ["text", "content"].into_iter().find(|key| input[key].is_string()),
+        _ if approval.kind == ApprovalKind::Proposal => proposed_key(approval),
         action::SHELL => Some("command"),
         action::FILE_WRITE => Some("diff"),
         _ => None,

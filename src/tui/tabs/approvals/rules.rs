@@ -73,7 +73,7 @@ impl View for Rules {
 
     fn render(&mut self, area: Rect, buf: &mut Buffer, ink: &Ink) {
         let [left, right] = split(area);
-        let Browser { list, detail } = &mut self.browser;
+        let list = &mut self.browser.list;
         list.render(
             left,
             buf,
@@ -92,22 +92,20 @@ impl View for Rules {
                 ]
             },
         );
-        let inner = panel(
+        self.browser.render_detail(
             right,
             buf,
             ink,
-            list.selected().map_or("", |rule| &rule.source),
-            Focus::Elsewhere,
-        );
-        if let Some(rule) = list.selected() {
-            detail.render(inner, buf, ink, rule.name(), |doc| {
+            Row::id,
+            |rule| rule.source.clone(),
+            |doc, rule| {
                 doc.code("toml", &rule.to_toml());
                 doc.gap();
                 doc.text(
                     Role::Muted,
                     "The strictest rule that matches decides. A request that matches none asks.",
                 );
-            });
-        }
+            },
+        );
     }
 }

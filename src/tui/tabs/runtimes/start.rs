@@ -2,17 +2,18 @@
 //! nothing that was typed.
 
 use super::manner;
+use crate::model::Result;
 use crate::model::containment::Level;
 use crate::model::runtime::Runtime;
 use crate::model::session::{Session, StartRequest};
 use crate::model::text::count;
-use crate::model::Result;
 use crate::supervisor::Supervisor;
 use crate::tui::prelude::*;
 
 const WIDTH: u16 = 78;
 const MOST_ATTEMPTS: u32 = 9;
-const LEVELS: [Option<Level>; 4] = [None, Some(Level::Worktree), Some(Level::Bubblewrap), Some(Level::Docker)];
+const LEVELS: [Option<Level>; 4] =
+    [None, Some(Level::Worktree), Some(Level::Bubblewrap), Some(Level::Docker)];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Part {
@@ -80,12 +81,17 @@ impl Start {
     fn offer_runtimes(&mut self, runtimes: &[Runtime], preferred: &str) {
         let enabled = || runtimes.iter().filter(|runtime| runtime.enabled);
         let first = enabled().min_by_key(|runtime| (runtime.id != preferred, runtime.mock));
-        self.runtimes = Some(enabled().map(|runtime| (runtime.clone(), Some(runtime) == first)).collect());
+        self.runtimes =
+            Some(enabled().map(|runtime| (runtime.clone(), Some(runtime) == first)).collect());
     }
 
     fn parts(&self) -> Vec<Part> {
         let runtimes = (0..self.runtimes.as_ref().map_or(0, Vec::len)).map(Part::Runtime);
-        [Part::Goal].into_iter().chain(runtimes).chain([Part::Attempts, Part::Level, Part::Base]).collect()
+        [Part::Goal]
+            .into_iter()
+            .chain(runtimes)
+            .chain([Part::Attempts, Part::Level, Part::Base])
+            .collect()
     }
 
     pub fn request(&self) -> StartRequest {
@@ -137,9 +143,14 @@ impl Start {
 
     fn change(&mut self, by: isize) {
         match self.part {
-            Part::Runtime(index) => self.runtimes.iter_mut().for_each(|runtimes| runtimes[index].1 ^= true),
-            Part::Attempts => self.attempts = self.attempts.saturating_add_signed(by as i32).clamp(1, MOST_ATTEMPTS),
-            Part::Level => self.level = (self.level + LEVELS.len()).saturating_add_signed(by) % LEVELS.len(),
+            Part::Runtime(index) => {
+                self.runtimes.iter_mut().for_each(|runtimes| runtimes[index].1 ^= true)
+            }
+            Part::Attempts => {
+                self.attempts =
+                    self.attempts.saturating_add_signed(by as i32).clamp(1, MOST_ATTEMPTS)
+            }
+            Part::Level => self.level = cycle(self.level, by, LEVELS.len()),
             Part::Goal | Part::Base => {}
         }
     }
@@ -147,30 +158,55 @@ impl Start {
     fn row(&self, part: Part, ink: &Ink) -> Line<'static> {
         let stepper = |value: &str, note: &str| {
             let arrow = |arrow| ink.span(Role::Faint, arrow);
-            vec![arrow("‹ "), ink.span(Role::Strong, value), arrow(" ›  "), ink.span(Role::Muted, note)]
+            vec![
+                arrow("‹ "),
+                ink.span(Role::Strong, value),
+                arrow(" ›  "),
+                ink.span(Role::Muted, note),
+            ]
         };
         let (label, value) = match part {
             Part::Goal => ("Goal", Vec::new()),
             Part::Base => ("Base", Vec::new()),
             Part::Runtime(index) => {
                 let (runtime, chosen) = &self.runtimes.as_deref().unwrap_or_default()[index];
-                let (mark, name) = if *chosen { ("[✓] ", Role::Strong) } else { ("[ ] ", Role::Text) };
-                let note = format!(" {}{}", if runtime.mock { "a mock; " } else { "" }, manner(runtime.approval_tier));
-                let value = vec![ink.span(Role::Accent, mark), column(ink.span(name, &runtime.id), 16), ink.span(Role::Muted, note)];
+                let (mark, name) =
+                    if *chosen { ("[✓] ", Role::Strong) } else { ("[ ] ", Role::Text) };
+                let note = format!(
+                    " {}{}",
+                    if runtime.mock { "a mock; " } else { "" },
+                    manner(runtime.approval_tier)
+                );
+                let value = vec![
+                    ink.span(Role::Accent, mark),
+                    column(ink.span(name, &runtime.id), 16),
+                    ink.span(Role::Muted, note),
+                ];
                 (if index == 0 { "Runtimes" } else { "" }, value)
             }
             Part::Attempts => {
-                let note = format!("for each runtime: {} in all", count(self.sessions(), "session"));
+                let note =
+                    format!("for each runtime: {} in all", count(self.sessions(), "session"));
                 ("Attempts", stepper(&self.attempts.to_string(), &note))
             }
-            Part::Level => ("Containment", match LEVELS[self.level] {
-                None => stepper("default", "as the runtime is configured"),
-                Some(level @ Level::Worktree) => stepper(level.as_str(), "guards against mistakes only"),
-                Some(level) => stepper(level.as_str(), "sees only its worktree and allowed hosts"),
-            }),
+            Part::Level => (
+                "Containment",
+                match LEVELS[self.level] {
+                    None => stepper("default", "as the runtime is configured"),
+                    Some(level @ Level::Worktree) => {
+                        stepper(level.as_str(), "guards against mistakes only")
+                    }
+                    Some(level) => {
+                        stepper(level.as_str(), "sees only its worktree and allowed hosts")
+                    }
+                },
+            ),
         };
         let here = part == self.part;
-        let lead = [ink.span(Role::Accent, if here { "▌" } else { " " }), column(ink.span(if here { Role::Key } else { Role::Muted }, label), LABEL.into())];
+        let lead = [
+            ink.span(Role::Accent, if here { "▌" } else { " " }),
+            column(ink.span(if here { Role::Key } else { Role::Muted }, label), LABEL.into()),
+        ];
         lead.into_iter().chain(value).collect()
     }
 }
@@ -186,11 +222,19 @@ impl View for Start {
     const LAYER: Layer = Layer::Dialog;
     const BINDINGS: &'static [Binding<Action>] = &[
         Binding::new("start", "enter", Action::Start, "Start").footer("start").changes(),
-        Binding::new("next", "tab down j", Action::Step(1), "Go to the next setting").footer("next"),
+        Binding::new("next", "tab down j", Action::Step(1), "Go to the next setting")
+            .footer("next"),
         Binding::new("previous", "shift-tab up k", Action::Step(-1), "Go to the previous setting"),
-        Binding::new("more", "space right l +", Action::Change(1), "Choose a runtime, or take the next value").footer("change"),
+        Binding::new(
+            "more",
+            "space right l +",
+            Action::Change(1),
+            "Choose a runtime, or take the next value",
+        )
+        .footer("change"),
         Binding::new("less", "left h -", Action::Change(-1), "Take the previous value"),
-        Binding::new("editor", "ctrl-o", Action::Editor, "Write the goal in your editor").footer("editor"),
+        Binding::new("editor", "ctrl-o", Action::Editor, "Write the goal in your editor")
+            .footer("editor"),
     ];
 
     fn offer(&self, action: Action) -> Offer {
@@ -207,10 +251,12 @@ impl View for Start {
             Action::Step(by) => {
                 let parts = self.parts();
                 let at = parts.iter().position(|part| *part == self.part).unwrap_or(0);
-                self.part = parts[(at + parts.len()).saturating_add_signed(by) % parts.len()];
+                self.part = parts[cycle(at, by, parts.len())];
             }
             Action::Change(by) => self.change(by),
-            Action::Editor => cx.edit_text(self.goal.text(), |dialog, goal, _| dialog.goal.set_text(&goal)),
+            Action::Editor => {
+                cx.edit_text(self.goal.text(), |dialog, goal, _| dialog.goal.set_text(&goal))
+            }
         }
     }
 
@@ -250,8 +296,21 @@ impl View for Start {
             if part == Part::Attempts {
                 let indent = Span::raw(" ".repeat(usize::from(LABEL) + 1));
                 match self.runtimes.as_deref() {
-                    None => rows.push(vec![indent, ink.spinner(), ink.span(Role::Muted, " Looking for runtimes…")].into()),
-                    Some([]) => rows.push(vec![indent, ink.span(Role::Warning, "Enable a runtime in the Agents tab first")].into()),
+                    None => rows.push(
+                        vec![
+                            indent,
+                            ink.spinner(),
+                            ink.span(Role::Muted, " Looking for runtimes…"),
+                        ]
+                        .into(),
+                    ),
+                    Some([]) => rows.push(
+                        vec![
+                            indent,
+                            ink.span(Role::Warning, "Enable a runtime in the Agents tab first"),
+                        ]
+                        .into(),
+                    ),
                     Some(_) => {}
                 }
                 rows.push(Line::default());
@@ -263,12 +322,24 @@ impl View for Start {
         let inner = dialog(area, buf, ink, "New session", Role::BorderFocused, (WIDTH, rows.len()));
         let (height, total) = (usize::from(inner.height), rows.len());
         let top = (focused + 1).saturating_sub(height);
-        draw(rows.into_iter().skip(top), Rect { x: inner.x - 1, width: inner.width + 1, ..inner }, buf);
+        draw(
+            rows.into_iter().skip(top),
+            Rect { x: inner.x - 1, width: inner.width + 1, ..inner },
+            buf,
+        );
         scrollbar(inner, buf, ink, top, total);
-        for (field, part, row, rows) in [(&mut self.goal, Part::Goal, 0, GOAL_ROWS), (&mut self.base, Part::Base, total - 1, 1)] {
+        for (field, part, row, rows) in
+            [(&mut self.goal, Part::Goal, 0, GOAL_ROWS), (&mut self.base, Part::Base, total - 1, 1)]
+        {
             if let Some(row) = row.checked_sub(top) {
-                let place = Rect::new(inner.x + LABEL, inner.y + row as u16, inner.width, rows as u16);
-                field.render(place.intersection(inner), buf, ink, if part == self.part { Focus::Here } else { Focus::Elsewhere });
+                let place =
+                    Rect::new(inner.x + LABEL, inner.y + row as u16, inner.width, rows as u16);
+                field.render(
+                    place.intersection(inner),
+                    buf,
+                    ink,
+                    if part == self.part { Focus::Here } else { Focus::Elsewhere },
+                );
             }
         }
     }

@@ -11,6 +11,7 @@ use self::figures::{duration, usage};
 use self::timeline::Timeline;
 use crate::model::SessionId;
 use crate::model::session::{AgentKind, Session, SessionStatus};
+use crate::supervisor::Supervisor;
 use crate::tui::app::Global;
 use crate::tui::prelude::*;
 
@@ -102,7 +103,7 @@ impl Sessions {
         self.timeline.fetch(cx);
     }
 
-    fn compose(session: &Session, draft: &str, cx: &mut Cx<Self>) {
+    fn compose(session: &Session, cx: &mut Cx<Self>) {
         let when = match session.status {
             SessionStatus::Waiting => {
                 "It is queued until this turn ends. It does not answer the request."
@@ -110,31 +111,14 @@ impl Sessions {
             SessionStatus::Running => "It is queued until this turn ends.",
             _ => "It starts another turn of the same conversation.",
         };
-        let prompt = Prompt::multiline(format!("Follow up with {}", session.name), "What next?")
-            .about(when)
-            .text(draft);
-        let session = session.clone();
-        cx.prompt(prompt, move |_, text, cx| {
-            let (id, draft) = (session.id.clone(), text.clone());
-            let label = format!("Sending to {}", session.name);
-            cx.try_run(
-                label,
-                move |supervisor| supervisor.send(&id, &text).map(drop),
-                move |tab, sent, cx| match sent {
-                    Ok(()) => {
-                        tab.timeline.follow();
-                        cx.notice(format!(
-                            "{} {}",
-                            if session.status.is_live() { "Queued for" } else { "Sent to" },
-                            session.name
-                        ));
-                    }
-                    Err(problem) => {
-                        Self::compose(&session, &draft, cx);
-                        cx.fail(problem);
-                    }
-                },
-            );
+        let (id, name) = (session.id.clone(), &session.name);
+        let prompt = Prompt::multiline(format!("Follow up with {name}"), "What next?").about(when);
+        let notice =
+            format!("{} {name}", if session.status.is_live() { "Queued for" } else { "Sent to" });
+        let work = move |supervisor: &Supervisor, text: &str| supervisor.send(&id, text).map(drop);
+        cx.compose(prompt, format!("Sending to {name}"), work, |tab, (), cx| {
+            tab.timeline.follow();
+            cx.notice(notice);
         });
     }
 
@@ -144,7 +128,7 @@ impl Sessions {
         cx.confirm(
             Confirm::new(format!("Stop {name}?"), "stop", text).dangerous(),
             move |_, cx| {
-                let work = move |supervisor: &crate::supervisor::Supervisor| supervisor.stop(&id);
+                let work = move |supervisor: &Supervisor| supervisor.stop(&id);
                 cx.run(format!("Stopping {name}"), work, move |_, (), cx| {
                     cx.notice(format!("Asked {name} to stop"))
                 });
@@ -196,7 +180,7 @@ impl View for Sessions {
         match action {
             Action::Open => self.opened = true,
             Action::Request => cx.goto(Place::RequestOf(session.id.clone())),
-            Action::Send => Self::compose(session, "", cx),
+            Action::Send => Self::compose(session, cx),
             Action::Stop => Self::stop(session, cx),
             Action::Worktree => cx.goto(Place::Worktree(session.id.clone())),
             Action::Follow => self.timeline.toggle_follow(),

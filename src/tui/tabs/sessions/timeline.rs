@@ -10,6 +10,7 @@ use super::window::{Fetch, Window};
 use crate::model::event::{Event, Page};
 use crate::model::session::{Session, SessionStatus};
 use crate::model::{Problem, Result, SessionId};
+use crate::supervisor::Supervisor;
 use crate::tui::look::rows::{contains, emphasise};
 use crate::tui::prelude::*;
 
@@ -217,7 +218,7 @@ impl Timeline {
             _ => (Page::After { id, limit: 1 }, Page::After { id: 0, limit: 1 }),
         };
         let asked = (Some(session.clone()), needle.clone());
-        let work = move |supervisor: &crate::supervisor::Supervisor| match supervisor
+        let work = move |supervisor: &Supervisor| match supervisor
             .find_event(&session, &needle, onwards)?
         {
             None => supervisor.find_event(&session, &needle, around),
