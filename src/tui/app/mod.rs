@@ -180,12 +180,14 @@ impl App {
                 self.cx().warn(commands::READ_ONLY);
             }
             Effect::Start(job) => self.jobs.push(job),
-            Effect::Call(id, call) => {
+            Effect::Call(id, call, otherwise) => {
                 let views =
                     self.panes.iter_mut().chain(&mut self.overlays).map(|pane| pane.view.as_mut());
                 let header: &mut dyn AnyView = &mut self.header;
                 if let Some(view) = views.chain([header]).find(|view| view.id() == id) {
                     call(view.state(), &mut self.shell);
+                } else {
+                    self.shell.effects.extend(otherwise.map(Effect::Fail));
                 }
             }
             Effect::Open(mut view) => {

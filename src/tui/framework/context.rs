@@ -26,8 +26,8 @@ type Call = Box<dyn FnOnce(&mut dyn Any, &mut Shell)>;
 
 pub enum Effect {
     Start(Job),
-    /// Runs on a view's state, unless the view has closed.
-    Call(ViewId, Call),
+    /// Runs on a view's state. If the view has closed, the problem is shown instead.
+    Call(ViewId, Call, Option<Problem>),
     Open(Box<dyn AnyView>),
     Close(ViewId),
     Goto(Place),
@@ -121,7 +121,14 @@ impl<'a, V: View> Cx<'a, V> {
         work: impl Work<T>,
         then: impl Then<V, Result<T>>,
     ) {
-        self.emit(Effect::Start(Job::new(label, Lane::Change, work, self.reply(then))));
+        let reply = self.reply(then);
+        let reply = Reply::new(|result: Result<T>| {
+            match (result.as_ref().err().cloned(), reply.with(result)) {
+                (problem, Effect::Call(id, call, _)) => Effect::Call(id, call, problem),
+                (_, other) => other,
+            }
+        });
+        self.emit(Effect::Start(Job::new(label, Lane::Change, work, reply)));
     }
 
     /// Gives the terminal to another program until `work` returns.
@@ -168,7 +175,7 @@ impl<'a, V: View> Cx<'a, V> {
                 let view = state.downcast_mut().expect("an id belongs to one view");
                 then(view, value, &mut Cx::new(id, shell));
             };
-            Effect::Call(id, Box::new(call))
+            Effect::Call(id, Box::new(call), None)
         })
     }
 

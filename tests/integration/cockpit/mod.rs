@@ -3,6 +3,7 @@
 mod brain;
 mod looks;
 pub mod pty;
+mod real_agents;
 mod sessions;
 mod terminal;
 mod worktrees;

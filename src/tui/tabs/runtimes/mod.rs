@@ -6,7 +6,9 @@ mod tests;
 
 pub use self::start::Start;
 use crate::model::runtime::{Runtime, Tier};
+use crate::model::text::count;
 use crate::supervisor::ProjectFile;
+use crate::tui::app::Global;
 use crate::tui::prelude::*;
 
 #[derive(Default)]
@@ -14,6 +16,8 @@ pub struct Runtimes {
     browser: Browser<Runtime>,
     /// The project's files that do not count yet.
     untrusted: Vec<ProjectFile>,
+    /// The mount names of the defined agents, which have a pane of their own.
+    defined: Vec<String>,
     /// Discovery runs programs, so it is not repeated for every change to the store.
     discovered: bool,
 }
@@ -48,9 +52,38 @@ fn manner(tier: Tier) -> &'static str {
     }
 }
 
+/// Shows files whole, and trusts exactly that content.
+pub fn offer_trust<V: View>(files: Vec<ProjectFile>, cx: &mut Cx<V>, then: fn(&mut V, &mut Cx<V>)) {
+    let shown = files.clone();
+    let confirm = Confirm::with_body("Trust this configuration?", "trust", move |doc| {
+        doc.text(Role::Text, "It came with the repository, and can run commands or allow actions.");
+        for file in &shown {
+            doc.heading(&file.path);
+            doc.code(&file.path, &file.text.replace("\r\n", "\n"));
+        }
+    });
+    cx.confirm(confirm.wide().strict(), move |_, cx| {
+        cx.run(
+            "Trusting",
+            move |supervisor| supervisor.trust(&files),
+            move |pane, (), cx| {
+                cx.notice("Trusted, until it changes");
+                then(pane, cx);
+            },
+        );
+    });
+}
+
 impl Runtimes {
     fn discover(&mut self, cx: &mut Cx<Self>) {
         self.discovered = true;
+        cx.load(
+            "defined names",
+            |supervisor| {
+                Ok(supervisor.origin(supervisor.root(), None)?.load().agents.into_keys().collect())
+            },
+            |pane, names, _| pane.defined = names.unwrap_or_default(),
+        );
         cx.load(
             "runtimes",
             |supervisor| supervisor.runtimes(),
@@ -75,30 +108,6 @@ impl Runtimes {
                 pane.discover(cx);
             },
         );
-    }
-
-    fn trust(files: Vec<ProjectFile>, cx: &mut Cx<Self>) {
-        let shown = files.clone();
-        let confirm = Confirm::with_body("Trust this configuration?", "trust", move |doc| {
-            doc.text(
-                Role::Text,
-                "It came with the repository, and can run commands or allow actions.",
-            );
-            for file in &shown {
-                doc.heading(&file.path);
-                doc.code(&file.path, &file.text.replace("\r\n", "\n"));
-            }
-        });
-        cx.confirm(confirm.wide().strict(), |_, cx| {
-            cx.run(
-                "Trusting",
-                move |supervisor| supervisor.trust(&files),
-                |pane, (), cx| {
-                    cx.notice("Trusted, until it changes");
-                    pane.discover(cx);
-                },
-            );
-        });
     }
 
     fn describe(doc: &mut Doc, runtime: &Runtime, untrusted: &[ProjectFile]) {
@@ -182,7 +191,7 @@ impl View for Runtimes {
     fn act(&mut self, action: Action, cx: &mut Cx<Self>) {
         match (action, self.browser.list.selected().map(Row::id)) {
             (Action::Discover, _) => self.discover(cx),
-            (Action::Trust, _) => Self::trust(self.untrusted.clone(), cx),
+            (Action::Trust, _) => offer_trust(self.untrusted.clone(), cx, Self::discover),
             (Action::Start, Some(id)) => cx.open(Start::with(self.browser.list.items(), &id)),
             (Action::Enable, Some(id)) => Self::switch(id, true, cx),
             (Action::Disable, Some(id)) => Self::switch(id, false, cx),
@@ -213,7 +222,30 @@ impl View for Runtimes {
     }
 
     fn render(&mut self, area: Rect, buf: &mut Buffer, ink: &Ink) {
-        let [left, right] = split(area);
+        let [mut left, right] = split(area);
+        if !self.defined.is_empty() && left.height >= 12 {
+            let rows = Constraint::Length(self.defined.len().min(4) as u16 + 2);
+            let [above, below] = Layout::vertical([Constraint::Fill(1), rows]).areas(left);
+            let inner = panel(below, buf, ink, "Defined agents", Focus::Elsewhere);
+            draw(
+                self.defined.iter().map(|name| ink.line(Role::Text, format!("◆ {name}"))),
+                inner,
+                buf,
+            );
+            footnote(
+                below,
+                buf,
+                ink.span(
+                    Role::Muted,
+                    format!(
+                        "{} opens {}",
+                        Global::StepPane(1).key(ink),
+                        count(self.defined.len(), "agent")
+                    ),
+                ),
+            );
+            left = above;
+        }
         let Browser { list, detail } = &mut self.browser;
         list.render(
             left,

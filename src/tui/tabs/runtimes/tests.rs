@@ -22,6 +22,7 @@ fn cockpit() -> Harness {
 #[test]
 fn a_runtime_must_be_enabled_before_it_starts() {
     let mut ui = cockpit();
+    ui.answer("defined names", vec!["support".to_owned()]);
     assert_screen!("agents", ui.screen());
     ui.survives_any_size().press("j enter").shows("Enable a runtime first").press("e");
     assert_eq!(ui.changes(), ["Enabling codex"]);
@@ -59,6 +60,9 @@ fn a_refused_start_keeps_the_goal() {
         Problem::invalid("NO_COMMITS", "There are no commits").hint("Make one."),
     );
     ui.shows("There are no commits").shows("Make one.").press("enter").shows("a long goal");
+    ui.press("enter esc")
+        .fail("Starting", Problem::failed("DISK_FULL", "The disk is full"))
+        .shows("The disk is full");
 }
 
 #[test]
