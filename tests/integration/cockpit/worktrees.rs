@@ -1,1 +1,148 @@
-//! Reviewing and integrating in the cockpit.
+//! Reading a diff and landing it from the cockpit, judged by what becomes of the repository.
+
+use super::pty::Terminal;
+use crate::support::{Scratch, eventually};
+
+fn numbered(edits: &[usize]) -> String {
+    let line =
+        |number| format!("{} {number}\n", if edits.contains(&number) { "edited" } else { "line" });
+    (1..=20).map(line).collect()
+}
+
+/// Returns a project whose agent edits both ends of `list.txt`, and whose tests are `tests`.
+fn shop(tests: &str) -> Scratch {
+    let shop = Scratch::new();
+    shop.commit(&[("list.txt", &numbered(&[]))]);
+    let script = format!(
+        "printf '%s' '{}' > list.txt\nprintf '%s' \"$1\" > \"$HOME/asked\"",
+        numbered(&[2, 19])
+    );
+    shop.script_runtime("editor", &script, "");
+    shop.write(".anvil/config.toml", format!("[commands]\ntest = '{tests}'\n"));
+    shop
+}
+
+fn reading(shop: &Scratch) -> Terminal {
+    shop.wait(&shop.start("editor", "edit list").0);
+    let mut terminal = Terminal::cockpit(shop, &[]);
+    terminal.send("5").sees("M list.txt").send("\r").sees("+ edited 19");
+    terminal
+}
+
+#[test]
+fn a_gated_session_is_started_approved_read_and_integrated() {
+    let shop = Scratch::new();
+    let mut terminal = Terminal::cockpit(&shop, &[]);
+    terminal.sees("mock-gated").send("/mock-gated\r\r").sees("New session");
+    terminal.send("write the notes\r").sees("Approvals ●1");
+    terminal.send("3").sees("anvil-mock.md").decides("a", "Approved");
+    terminal.send("5").sees("ready to review").sees("A anvil-mock.md").send("\r");
+    terminal.sees("+ The mock runtime was asked to: write the notes");
+    assert!(!shop.repo.join("anvil-mock.md").exists());
+
+    terminal
+        .send("i")
+        .sees("Anvil-Session")
+        .send(" down\r")
+        .sees("Integrated write-notes into main");
+    assert_eq!(shop.read("anvil-mock.md"), "The mock runtime was asked to: write the notes\n");
+    assert_eq!(shop.git(&["log", "-1", "--format=%s"]).trim(), "write the notes down");
+    assert_eq!(shop.git(&["status", "--porcelain"]).trim(), "");
+    terminal.sees("✓ integrated as").send("q");
+    assert_eq!(terminal.exit_code(), 0);
+}
+
+#[test]
+fn one_hunk_lands_the_other_stays_and_the_landing_can_be_undone() {
+    let shop = shop("true");
+    let mut terminal = reading(&shop);
+    terminal
+        .send("]] i")
+        .sees("1 hunk; the rest stays")
+        .sees("Anvil-Session")
+        .send("\r")
+        .sees("1 file left");
+    assert_eq!(shop.read("list.txt"), numbered(&[19]));
+    terminal.sees_no("+ edited 19").sees("+ edited 2");
+
+    terminal
+        .send("\x1b")
+        .sees("U undo")
+        .send("U")
+        .sees("Undo the integration")
+        .send("\r")
+        .sees("Moved main back");
+    assert_eq!(shop.read("list.txt"), numbered(&[]));
+}
+
+#[test]
+fn failing_tests_land_only_with_a_reason_that_is_audited() {
+    let shop = shop("echo broken; false");
+    let mut terminal = reading(&shop);
+    terminal
+        .sees("tests fail")
+        .send("i")
+        .sees("Anvil-Session")
+        .send("\r")
+        .sees("was not integrated")
+        .sees("broken");
+    assert_eq!(shop.read("list.txt"), numbered(&[]));
+
+    terminal
+        .send("!")
+        .sees("although its tests fail?")
+        .send("known to be flaky\r")
+        .sees("Integrated edit-list");
+    assert_eq!(shop.read("list.txt"), numbered(&[2, 19]));
+    assert!(shop.ok(&["approvals", "audit"]).to_string().contains("known to be flaky"));
+}
+
+#[test]
+fn comments_reach_the_agent_and_marks_outlast_the_cockpit() {
+    let shop = shop("true");
+    let mut terminal = reading(&shop);
+    terminal.send("]jc").sees("Comment on list.txt:2").send("Why this one?\r").sees("not sent yet");
+    terminal.send("S").sees("Send 1 comment").send("\r");
+    eventually("the follow-up", || {
+        shop.read(shop.top.join("home/asked")).contains("Why this one?").then_some(())
+    });
+    shop.wait("edit-list");
+    terminal.send("r").sees("1 of 1 reviewed").send("q").exit_code();
+
+    Terminal::cockpit(&shop, &[]).send("5").sees("M list.txt").send("\r").sees("✓ reviewed");
+}
+
+#[test]
+fn a_patch_and_a_branch_leave_the_target_alone() {
+    let shop = shop("true");
+    let mut terminal = reading(&shop);
+    terminal.send("] p").sees("Save a patch").send("\r").sees("Wrote edit-list.patch");
+    terminal.send("b").sees("Anvil-Session").send("\r").sees("on the new branch edit-list");
+    assert_eq!(shop.read("list.txt"), numbered(&[]));
+    assert_eq!(shop.git(&["show", "edit-list:list.txt"]).trim(), numbered(&[2]).trim());
+    shop.git(&["apply", "edit-list.patch"]);
+    assert_eq!(shop.read("list.txt"), numbered(&[2]));
+}
+
+#[test]
+fn a_conflict_appears_in_the_list_and_a_discard_can_be_taken_back() {
+    let shop = shop("true");
+    let (name, folder) = shop.start("editor", "edit list");
+    shop.wait(&name);
+    shop.commit(&[("list.txt", "rewritten\n")]);
+    let mut terminal = Terminal::cockpit(&shop, &[]);
+    terminal
+        .send("5")
+        .sees("with main in list.txt")
+        .send("D")
+        .sees("Discard edit-list?")
+        .send("\r")
+        .sees("R restores it");
+    assert!(!folder.exists());
+    terminal.sees("○ discarded").send("R").sees("Restored edit-list");
+    assert_eq!(shop.read(folder.join("list.txt")), numbered(&[2, 19]));
+
+    terminal.sees("ready to review").send("u").sees("its agent is resolving 1 file");
+    shop.wait(&name);
+    assert!(shop.read(shop.top.join("home/asked")).contains("These files conflict"));
+}

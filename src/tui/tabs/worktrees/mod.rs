@@ -1,20 +1,195 @@
-//! The Worktrees pane.
+//! The Worktrees pane: every session's work, and the way from there to its diff and its landing.
 
+mod compare;
+mod diff;
+mod facts;
+mod landing;
+mod pace;
+mod reading;
+mod summary;
+#[cfg(test)]
+mod tests;
+mod upkeep;
+mod viewer;
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use self::compare::Compare;
+use self::landing::{Form, Landing, Refusal, Way};
+use self::pace::Pace;
+use self::summary::Detail;
+use self::viewer::Viewer;
+use crate::model::SessionId;
+use crate::model::review::{Review, WorktreeRow, WorktreeStatus};
 use crate::tui::prelude::*;
 
 #[derive(Default)]
-pub struct Worktrees {}
+pub struct Worktrees {
+    browser: Browser<WorktreeRow>,
+    /// The worktree that `detail` is about.
+    selected: Option<SessionId>,
+    detail: Detail,
+    /// Counts what has arrived, so that the detail is laid out only when it changes.
+    version: u64,
+    disk: HashMap<SessionId, u64>,
+    marked: Vec<SessionId>,
+    live: Pace,
+    predicted: Pace,
+    measured: Pace,
+}
+
+#[derive(Clone, Copy)]
+pub enum Action {
+    Open,
+    Land(Way),
+    Tests,
+    Harvest,
+    Update,
+    Mark,
+    Compare,
+    Undo,
+    Discard,
+    Restore,
+    Collect,
+    Session,
+    Copy,
+}
+
+impl Row for WorktreeRow {
+    type Id = SessionId;
+
+    const HEIGHT: usize = 2;
+
+    fn id(&self) -> SessionId {
+        self.session.id.clone()
+    }
+
+    fn haystack(&self) -> String {
+        format!("{} {} {} {}", self.worktree.name, self.worktree.status, self.session.agent, self.session.goal)
+    }
+}
+
+impl Worktrees {
+    /// Returns the review that the detail shows.
+    fn review(&self) -> Option<&Review> {
+        self.detail.review.as_ref()
+    }
+
+    fn title(&self) -> String {
+        match self.disk.values().sum() {
+            0 => Self::TITLE.into(),
+            bytes => format!("{} · {}", Self::TITLE, facts::bytes(bytes)),
+        }
+    }
+}
 
 impl View for Worktrees {
-    type Action = ();
+    type Action = Action;
 
     const NAME: &'static str = "worktrees";
     const TITLE: &'static str = "Worktrees";
-    const BINDINGS: &'static [Binding<()>] = &[];
+    const BINDINGS: &'static [Binding<Action>] = &[
+        Binding::new("diff", "enter", Action::Open, "Read the diff").footer("diff"),
+        Binding::new("integrate", "i", Action::Land(Way::Integrate), "Integrate all of this review").footer("integrate").changes(),
+        Binding::new("compare", "c", Action::Compare, "Compare the attempts at this goal, or the marked worktrees").footer("compare"),
+        Binding::new("undo", "U", Action::Undo, "Take its last integration back").footer("undo").changes(),
+        Binding::new("restore", "R", Action::Restore, "Bring a discarded worktree back").footer("restore").changes(),
+        Binding::new("tests", "t", Action::Tests, "Read the test output").footer("tests"),
+        Binding::new("discard", "D", Action::Discard, "Discard it; its work can be restored").footer("discard").changes(),
+        Binding::new("update", "u", Action::Update, "Update it to its target, and ask its agent to resolve conflicts").footer("update").changes(),
+        Binding::new("harvest", "H", Action::Harvest, "Review and test the worktree as it is now").changes(),
+        Binding::new("branch", "b", Action::Land(Way::Branch), "Commit it on a new branch, for a pull request").changes(),
+        Binding::new("patch", "p", Action::Land(Way::Patch), "Save it as a patch file").changes(),
+        Binding::new("mark", "space", Action::Mark, "Mark it, to compare"),
+        Binding::new("gc", "C", Action::Collect, "Remove the worktrees whose work has landed").changes(),
+        Binding::new("session", "s", Action::Session, "Go to its session").footer("session"),
+        Binding::new("copy", "y", Action::Copy, "Copy its folder's path"),
+    ];
 
-    fn act(&mut self, (): (), _: &mut Cx<Self>) {}
+    fn opens() -> Vec<Scope> {
+        vec![Scope::of::<Viewer>(), Scope::of::<Form>(), Scope::of::<Refusal>(), Scope::of::<Compare>()]
+    }
+
+    fn offer(&self, action: Action) -> Offer {
+        let Some(WorktreeRow { worktree, session, .. }) = self.browser.list.selected() else { return Offer::Hidden };
+        let (name, discarded) = (&worktree.name, worktree.status == WorktreeStatus::Discarded);
+        match action {
+            Action::Open | Action::Mark | Action::Collect | Action::Session | Action::Copy => Offer::Yes,
+            Action::Land(_) => landing::offer(worktree, session, self.review()),
+            Action::Tests => Offer::when(self.review().is_some(), format!("{name} has no review yet")),
+            Action::Compare => Offer::when(self.marked.len() > 1 || session.attempt_group.is_some(), "It is the only attempt at its goal: mark two or more to compare them"),
+            Action::Restore => Offer::when(discarded || worktree.missing, format!("{name} is not discarded")),
+            _ if session.status.is_live() => Offer::No(format!("The agent of {name} is still working")),
+            Action::Undo => Offer::when(worktree.landed.is_some(), format!("Nothing of {name} is integrated")),
+            Action::Harvest | Action::Update | Action::Discard => Offer::when(!discarded, format!("{name} is discarded")),
+        }
+    }
+
+    fn act(&mut self, action: Action, cx: &mut Cx<Self>) {
+        let Some(row) = self.browser.list.selected() else { return };
+        let (id, worktree) = (row.id(), &row.worktree);
+        match (action, self.review()) {
+            (Action::Open, _) => cx.open(Viewer::from_list(row, self.detail.clone())),
+            (Action::Land(way), Some(review)) => Landing::new(worktree, review, Vec::new()).begin(way, cx),
+            (Action::Tests, Some(review)) => cx.open(facts::test_output(&worktree.name, review.tests.clone())),
+            (Action::Land(_) | Action::Tests, None) => {}
+            (Action::Harvest, _) => upkeep::harvest(worktree, cx, |pane, _, cx| pane.refresh(cx)),
+            (Action::Update, _) => upkeep::update(worktree, cx),
+            (Action::Mark, _) if self.marked.contains(&id) => self.marked.retain(|marked| *marked != id),
+            (Action::Mark, _) => self.marked.push(id),
+            (Action::Compare, _) => cx.open(Compare::new(if self.marked.len() > 1 { self.marked.clone() } else { vec![id] })),
+            (Action::Undo, _) => upkeep::undo(worktree, cx),
+            (Action::Discard, _) => upkeep::discard(worktree, cx),
+            (Action::Restore, _) => upkeep::restore(worktree, cx),
+            (Action::Collect, _) => upkeep::collect(cx),
+            (Action::Session, _) => cx.goto(Place::Timeline(id, None)),
+            (Action::Copy, _) => cx.copy("the folder's path", worktree.path.to_string_lossy()),
+        }
+    }
+
+    fn input(&mut self, input: &Input, cx: &mut Cx<Self>) -> bool {
+        let taken = self.browser.input(input);
+        self.follow_selection(cx);
+        taken
+    }
+
+    fn navigate(&mut self, nav: Nav, cx: &mut Cx<Self>) -> bool {
+        let taken = self.browser.navigate(nav);
+        self.follow_selection(cx);
+        taken || (nav == Nav::Back && !std::mem::take(&mut self.marked).is_empty())
+    }
+
+    fn is_typing(&self) -> bool {
+        self.browser.list.is_typing()
+    }
+
+    fn refresh(&mut self, cx: &mut Cx<Self>) {
+        self.read_list(cx);
+    }
+
+    fn refresh_every(&self) -> Option<Duration> {
+        self.next_reading()
+    }
+
+    fn reveal(&mut self, place: &Place, cx: &mut Cx<Self>) -> bool {
+        let Place::Worktree(id) = place else { return false };
+        self.browser.list.select(id.clone());
+        self.follow_selection(cx);
+        true
+    }
 
     fn render(&mut self, area: Rect, buf: &mut Buffer, ink: &Ink) {
-        panel(area, buf, ink, Self::TITLE, Focus::Here);
+        let ([left, right], title) = (split(area), self.title());
+        let Browser { list, detail } = &mut self.browser;
+        let disk = |row: &WorktreeRow| self.disk.get(&row.session.id).copied();
+        let empty = "No worktrees yet\nEach session works in one. Press n to start a session.";
+        list.render(left, buf, ink, &title, empty, |row, width| summary::row(row, disk(row), self.marked.contains(&row.session.id), width, ink));
+        let title = list.selected().map(|row| format!("{} · {} · {}", row.worktree.name, row.session.agent, row.session.level));
+        let inner = panel(right, buf, ink, &title.unwrap_or_default(), Focus::Elsewhere);
+        if let Some(row) = list.selected() {
+            detail.lay_out(inner.width.into(), ink, &row.session.id, self.version, |doc| summary::describe(doc, row, &self.detail, disk(row)));
+            detail.show(inner, buf, ink);
+        }
     }
 }

@@ -1,0 +1,102 @@
+//! One file in the viewer: what is known of it, and what the reader has done with it.
+
+use std::collections::BTreeSet;
+use std::ops::{Range, RangeInclusive};
+use std::sync::Arc;
+
+use super::colour::Colours;
+use super::rows::Row;
+use super::sheet::Sheet;
+use crate::model::Result;
+use crate::model::review::{Choice, Comment, FileChange, ReviewFlag};
+
+pub struct File {
+    pub change: FileChange,
+    pub flags: Vec<ReviewFlag>,
+    pub comments: Vec<Comment>,
+    pub folded: bool,
+    pub reviewed: bool,
+    /// Hunks by their number. A file without any is chosen as its hunk 1.
+    chosen: BTreeSet<u32>,
+    /// Unchanged lines that the reader asked to see.
+    pub revealed: Vec<Range<usize>>,
+    /// Only files near the screen are loaded.
+    pub content: Option<Result<Arc<Sheet>>>,
+    pub colours: Colours,
+    pub rows: Vec<Row>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Chosen {
+    Nothing,
+    Part,
+    Whole,
+}
+
+impl File {
+    pub fn new(change: FileChange) -> Self {
+        Self {
+            folded: change.generated,
+            change,
+            flags: Vec::new(),
+            comments: Vec::new(),
+            reviewed: false,
+            chosen: BTreeSet::new(),
+            revealed: Vec::new(),
+            content: None,
+            colours: Colours::default(),
+            rows: vec![Row::Header],
+        }
+    }
+
+    pub fn sheet(&self) -> Option<&Arc<Sheet>> {
+        self.content.as_ref()?.as_ref().ok()
+    }
+
+    /// Returns whether it has lines to show that have not arrived.
+    pub fn is_wanting(&self) -> bool {
+        !self.folded && self.content.is_none() && self.change.hunks > 0
+    }
+
+    pub fn unload(&mut self) {
+        (self.content, self.colours) = (None, Colours::default());
+    }
+
+    /// Names the grammar. The text of a link or a submodule is not code.
+    pub fn language(&self) -> &str {
+        let version = self.change.new.as_ref().or(self.change.old.as_ref());
+        if version.is_some_and(|version| version.kind.is_regular()) { &self.change.path } else { "" }
+    }
+
+    pub fn every_hunk(&self) -> RangeInclusive<u32> {
+        1..=self.change.hunks.max(1)
+    }
+
+    pub fn has_chosen(&self, mut hunks: RangeInclusive<u32>) -> bool {
+        hunks.all(|hunk| self.chosen.contains(&hunk))
+    }
+
+    pub fn choose(&mut self, hunks: RangeInclusive<u32>, wanted: bool) {
+        if wanted {
+            self.chosen.extend(hunks);
+        } else {
+            self.chosen.retain(|hunk| !hunks.contains(hunk));
+        }
+    }
+
+    pub fn chosen(&self) -> Chosen {
+        match self.chosen.len() {
+            0 => Chosen::Nothing,
+            _ if self.has_chosen(self.every_hunk()) => Chosen::Whole,
+            _ => Chosen::Part,
+        }
+    }
+
+    pub fn choices(&self) -> Vec<Choice> {
+        let choice = |hunk| Choice { path: self.change.path.clone(), hunk };
+        match self.chosen() {
+            Chosen::Whole => vec![choice(None)],
+            Chosen::Nothing | Chosen::Part => self.chosen.iter().map(|hunk| choice(Some(*hunk))).collect(),
+        }
+    }
+}

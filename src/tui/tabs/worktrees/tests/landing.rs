@@ -1,0 +1,91 @@
+//! Choosing, integrating, and what follows a refusal.
+
+use super::*;
+use crate::model::Problem;
+use crate::tui::harness::assert_screen;
+use crate::tui::tabs::worktrees::landing::Form;
+
+fn with_message(ui: &mut Harness) -> &mut Harness {
+    ui.answer(
+        "message",
+        (
+            "Fix the failing auth test\n\nAnvil-Session: fix-auth (claude)".to_owned(),
+            HashSet::<String>::new(),
+        ),
+    )
+}
+
+fn request(ui: &mut Harness) -> IntegrateRequest {
+    ui.app.view::<Form>().unwrap().0.filled().request
+}
+
+#[test]
+fn chosen_hunks_and_files_are_bound_to_the_tree_that_was_read() {
+    let review = Review { flags: vec![secret()], ..review(fix()) };
+    let mut ui = opened(120, 30, &review);
+    assert_screen!("diff_choosing", ui.keys("] ] space } space { ]").screen());
+    with_message(ui.resize(80, 24).keys("i")).type_text(" at last");
+    assert_screen!("integrate", ui.screen());
+    ui.survives_any_size();
+    let expected = IntegrateRequest {
+        tree: Some(review.tree),
+        only: vec!["src/auth.rs:2".into(), "tests/auth.rs".into()],
+        message: Some(
+            "Fix the failing auth test at last\n\nAnvil-Session: fix-auth (claude)".into(),
+        ),
+        ..IntegrateRequest::default()
+    };
+    assert_eq!(request(&mut ui), expected);
+    assert_eq!(ui.keys("enter").changes(), ["Integrating fix-auth"]);
+}
+
+#[test]
+fn leaving_with_a_choice_asks_first() {
+    opened(80, 24, &review(fix()))
+        .keys("a esc")
+        .shows("Leave the diff?")
+        .keys("enter")
+        .shows("ready to review");
+}
+
+#[test]
+fn the_viewer_closes_once_everything_has_landed() {
+    let review = review(fix());
+    opened(80, 24, &review)
+        .answer("standing", standing(WorktreeStatus::Integrated, &review))
+        .hides("self.expires");
+}
+
+#[test]
+fn failing_tests_stop_it_until_a_reason_is_given() {
+    let mut ui = listed(Harness::new(80, 24), &review(fix()));
+    with_message(ui.keys("i")).type_text("!").keys("enter");
+    let said = "The tests fail on main with this change\n  test login ... FAILED\n  1 failed";
+    ui.fail("Integrating", Problem::refused("TESTS_FAILED", said));
+    assert_screen!("integrate_refused", ui.screen());
+    ui.type_text("your typing goes on").keys("! enter").shows("Write something first");
+    assert_eq!(ui.changes(), [""; 0]);
+    ui.type_text("flaky")
+        .keys("enter")
+        .fail("Integrating", Problem::conflict("CHECKOUT_OVERLAPS", "You have edited it"));
+    ui.hides("override").keys("ctrl-r").shows("Fix the failing auth test!");
+    assert_eq!(request(&mut ui).override_reason, None);
+}
+
+#[test]
+fn a_branch_or_a_patch_is_another_way_out() {
+    let mut ui = listed(Harness::new(80, 24), &review(fix()));
+    with_message(ui.keys("b")).shows("Put fix-auth on a new branch?").type_text("-pr");
+    assert_eq!(request(&mut ui).branch.as_deref(), Some("fix-auth-pr"));
+    assert_eq!(
+        ui.keys("esc p").shows("fix-auth.patch").keys("enter").changes(),
+        ["Saving the patch"]
+    );
+}
+
+#[test]
+fn a_read_only_cockpit_reads_but_changes_nothing() {
+    let mut ui = listed(Harness::read_only(80, 24), &review(fix()));
+    ui.keys("i D u H b p C enter ] c r i e").shows("self.expires").shows("read-only");
+    assert_eq!(ui.changes(), [""; 0]);
+}

@@ -1,0 +1,117 @@
+//! The list, its detail, and attempts side by side.
+
+use std::time::Duration;
+
+use super::*;
+use crate::model::session::Usage;
+use crate::tui::harness::assert_screen;
+
+fn busy_project(width: u16, height: u16) -> Harness {
+    let tests = Tests {
+        status: TestStatus::Failed,
+        exit_code: Some(101),
+        output: "running 2 tests\ntest login ... FAILED\n".into(),
+        ..review(fix()).tests
+    };
+    let (passing, failing) =
+        (review(fix()), Review { flags: vec![secret()], tests, ..review(fix()) });
+    let mut rows = vec![
+        row("old-idea", WorktreeStatus::Discarded, Some(&passing)),
+        row("fix-auth", WorktreeStatus::Ready, Some(&failing)),
+        row("bump-deps", WorktreeStatus::Integrated, Some(&passing)),
+        row("add-search", WorktreeStatus::Active, None),
+        row("tidy-logs", WorktreeStatus::Ready, Some(&Review { stale: true, ..passing.clone() })),
+    ];
+    rows[1].worktree.conflicts = vec![Conflict {
+        a: "fix-auth".into(),
+        b: "main".into(),
+        a_name: "fix-auth".into(),
+        b_name: "main".into(),
+        paths: vec!["src/auth.rs".into()],
+    }];
+    let disk: Vec<_> = rows[1..].iter().map(|row| (row.session.id.clone(), 12_u64 << 20)).collect();
+    let mut ui = Harness::new(width, height);
+    ui.press("5").answer("worktrees", rows).answer("review", Some(failing)).answer("disk", disk);
+    ui
+}
+
+#[test]
+fn the_list_shows_tests_flags_conflicts_and_disk_use() {
+    let mut ui = busy_project(80, 24);
+    assert_screen!("worktrees", ui.screen());
+    assert_screen!("worktrees_wide", ui.resize(130, 32).screen());
+    ui.survives_any_size().press("t").shows("Tests of fix-auth").shows("running 2 tests");
+}
+
+#[test]
+fn an_empty_list_says_what_to_press() {
+    Harness::new(80, 24)
+        .press("5")
+        .shows("Loading")
+        .answer("worktrees", Vec::<WorktreeRow>::new())
+        .shows("Press n");
+}
+
+#[test]
+fn conflicts_are_predicted_again_while_the_tab_is_open_but_not_at_every_event() {
+    let rows = || vec![row("fix-auth", WorktreeStatus::Ready, None)];
+    let mut ui = listed(Harness::new(80, 24), &review(fix()));
+    ui.answer("conflicts", Vec::<Conflict>::new()).store_changed().answer("worktrees", rows());
+    assert!(!ui.is_waiting_for("conflicts"));
+    assert!(
+        ui.wait(Duration::from_secs(6)).answer("worktrees", rows()).is_waiting_for("conflicts")
+    );
+    assert_eq!(ui.press("u").changes(), ["Updating fix-auth"]);
+}
+
+#[test]
+fn a_discard_names_its_target_and_warns_about_ignored_files() {
+    let mut ui = busy_project(80, 24);
+    ui.press("D")
+        .answer("Looking through", Leftovers { kept: vec![".env".into()], lost: Vec::new() });
+    assert_screen!("worktrees_discard", ui.screen());
+    assert_eq!(ui.changes(), [""; 0]);
+    assert_eq!(ui.press("enter").changes(), ["Discarding fix-auth"]);
+}
+
+#[test]
+fn each_action_says_why_it_is_not_possible() {
+    let mut ui = busy_project(100, 24);
+    ui.press("U").shows("Nothing of fix-auth is integrated").press("j D").shows("still working");
+    ui.press("G i").shows("restore it first");
+    assert_eq!(
+        ui.press("R k U").shows("Takes c0ffee12 back from main").press("enter").changes(),
+        ["Restoring old-idea", "Undoing bump-deps"]
+    );
+}
+
+#[test]
+fn attempts_stand_side_by_side_and_one_is_kept() {
+    let attempt = |name: &str, agent: &str, tests, added, cost_usd| Attempt {
+        session_id: session_id(name),
+        name: name.into(),
+        agent: agent.into(),
+        status: SessionStatus::Idle,
+        worktree_status: WorktreeStatus::Ready,
+        tree: Some(name.into()),
+        tests: Some(tests),
+        size: DiffSize { files: 2, added, removed: 3 },
+        flags: Vec::from_iter((added > 40).then(secret)),
+        working_ms: 4_000_000 / added,
+        usage: Usage { cost_usd, ..Usage::default() },
+    };
+    let mut first = row("fix-auth", WorktreeStatus::Ready, None);
+    first.session.attempt_group = Some("group".into());
+    let attempts = vec![
+        attempt("fix-auth", "claude", TestStatus::Passed, 12, Some(0.42)),
+        attempt("fix-auth-2", "codex", TestStatus::Failed, 5, None),
+        attempt("fix-auth-3", "claude", TestStatus::Passed, 48, Some(0.31)),
+    ];
+    let mut ui = Harness::new(80, 24);
+    ui.press("5").answer("worktrees", vec![first]).press("c").answer("attempts", attempts);
+    assert_screen!("worktrees_compare", ui.screen());
+    ui.survives_any_size().press("l l d enter").answer("between", fix()).settle();
+    ui.shows("− fix-auth  + fix-auth-3").shows("self.expires").hides("integrate");
+    ui.press("esc K").shows("Keep only fix-auth-3?").shows("Discards fix-auth, fix-auth-2.");
+    assert_eq!(ui.press("enter").changes(), ["Keeping fix-auth-3"]);
+}

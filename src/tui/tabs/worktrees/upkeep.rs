@@ -1,0 +1,121 @@
+//! The changes to a worktree other than landing it. One that removes something asks first.
+
+use super::facts;
+use crate::model::review::{Collection, Leftovers, Review, UndoMethod, Update, Worktree};
+use crate::model::Result;
+use crate::tui::framework::jobs::{Job, Lane};
+use crate::model::text::count;
+use crate::supervisor::Supervisor;
+use crate::tui::framework::context::{Effect, Then};
+use crate::tui::framework::mounted::mount;
+use crate::tui::prelude::*;
+
+fn target(worktree: &Worktree) -> &str {
+    worktree.target.as_deref().unwrap_or("your branch")
+}
+
+/// Says that something went well: for a moment, or in a dialog if there is more to know.
+pub fn outcome(done: String, warnings: Vec<String>) -> Effect {
+    if warnings.is_empty() {
+        return Effect::Notice(Role::Success, done);
+    }
+    Effect::Open(mount(Confirm::with_body(done, "close", move |doc| warn(doc, &warnings))))
+}
+
+fn warn(doc: &mut Doc, warnings: &[String]) {
+    for warning in warnings {
+        doc.hanging(doc.ink.span(Role::Warning, "! "), |doc| doc.text(Role::Text, warning));
+    }
+}
+
+pub fn discard<V: View>(worktree: &Worktree, cx: &mut Cx<V>) {
+    let (id, name) = (worktree.session_id.clone(), worktree.name.clone());
+    let looked_at = id.clone();
+    cx.run(format!("Looking through {name}"), move |supervisor| supervisor.leftovers(&looked_at), move |_, leftovers: Leftovers, cx| {
+        let confirm = Confirm::with_body(format!("Discard {name}?"), "discard", move |doc| {
+            doc.text(Role::Text, "Its folder and branch are removed. Its work is saved first, with uncommitted and new files, and can be restored.");
+            doc.gap();
+            warn(doc, &leftovers.warnings());
+        });
+        cx.confirm(confirm.dangerous(), move |_, cx| {
+            cx.run(format!("Discarding {name}"), move |supervisor| supervisor.discard(&id), move |_, _, cx| {
+                cx.notice(format!("Discarded {name}; {} restores it", cx.ink().key::<super::Worktrees>("restore")));
+            });
+        });
+    });
+}
+
+pub fn restore<V: View>(worktree: &Worktree, cx: &mut Cx<V>) {
+    let id = worktree.session_id.clone();
+    cx.run(format!("Restoring {}", worktree.name), move |supervisor| block_on(supervisor.restore(&id)), |_, (worktree, warnings), cx| {
+        cx.emit(outcome(format!("Restored {}", worktree.name), warnings));
+    });
+}
+
+pub fn undo<V: View>(worktree: &Worktree, cx: &mut Cx<V>) {
+    let (id, name) = (worktree.session_id.clone(), worktree.name.clone());
+    let commit = facts::short(worktree.landed.as_deref().unwrap_or_default());
+    let text = format!(
+        "Takes {commit} back from {}. If it is the last commit and unpublished, the branch moves back; otherwise a new commit reverses it. The work returns to the worktree.",
+        target(worktree)
+    );
+    cx.confirm(Confirm::new(format!("Undo the integration of {name}?"), "undo", text).dangerous(), move |_, cx| {
+        cx.run(format!("Undoing {name}"), move |supervisor| supervisor.undo(&id, None), |_, undo, cx| {
+            let (branch, commit) = (&undo.branch, facts::short(&undo.commit));
+            cx.notice(match undo.method {
+                UndoMethod::Reset => format!("Moved {branch} back to {commit}"),
+                UndoMethod::Revert => format!("Reverted it on {branch} with {commit}"),
+            });
+        });
+    });
+}
+
+pub fn update<V: View>(worktree: &Worktree, cx: &mut Cx<V>) {
+    let (id, name) = (worktree.session_id.clone(), worktree.name.clone());
+    let work = move |supervisor: &Supervisor| {
+        let update = block_on(supervisor.update_worktree(&id))?;
+        supervisor.ask_to_resolve(&id, &update).map(|()| update)
+    };
+    let label = format!("Updating {name}");
+    // The dialog that asked may have closed, so the outcome belongs to no view.
+    let reply = Reply::new(move |update: Result<Update>| {
+        let said = update.map(|update| match (update.moved, update.conflicts.len()) {
+            (false, _) => format!("{name} is already up to date with {}", update.target),
+            (true, 0) => format!("Updated {name} to {}", update.target),
+            (true, files) => format!("Updated {name}; its agent is resolving {}", count(files, "file")),
+        });
+        said.map_or_else(Effect::Fail, |text| Effect::Notice(Role::Success, text))
+    });
+    cx.emit(Effect::Start(Job::new(label, Lane::Change, work, reply)));
+}
+
+pub fn collect<V: View>(cx: &mut Cx<V>) {
+    let freed = |it: &Collection| facts::bytes(it.removed.iter().map(|worktree| worktree.disk_bytes).sum());
+    cx.run("Finding work that has landed", |supervisor| supervisor.collect_worktrees(true), move |_, plan, cx| {
+        if plan.removed.is_empty() {
+            return cx.warn("Nothing to remove: every worktree holds work that has not landed");
+        }
+        let title = format!("Remove {} and free {}?", count(plan.removed.len(), "worktree"), freed(&plan));
+        let confirm = Confirm::with_body(title, "remove", move |doc| {
+            for (heading, worktrees) in [("Removed", &plan.removed), ("Kept", &plan.kept)].into_iter().filter(|(_, it)| !it.is_empty()) {
+                doc.heading(heading);
+                for it in worktrees {
+                    doc.line(facts::spaced([doc.ink.span(Role::Strong, &it.name), doc.ink.span(Role::Muted, &it.reason)]));
+                }
+            }
+        });
+        cx.confirm(confirm.dangerous(), move |_, cx| {
+            cx.run("Removing worktrees", |supervisor| supervisor.collect_worktrees(false), move |_, done, cx| {
+                cx.notice(format!("Removed {} and freed {}", count(done.removed.len(), "worktree"), freed(&done)));
+            });
+        });
+    });
+}
+
+pub fn harvest<V: View>(worktree: &Worktree, cx: &mut Cx<V>, then: impl Then<V, Option<Review>>) {
+    let (id, name) = (worktree.session_id.clone(), worktree.name.clone());
+    cx.run(format!("Reviewing and testing {name}"), move |supervisor| block_on(supervisor.harvest(&id)), move |view, report, cx| {
+        cx.notice(format!("Reviewed {name} as it is now"));
+        then(view, report.review, cx);
+    });
+}
