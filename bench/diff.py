@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import itertools
 import os
 import shutil
@@ -36,10 +37,10 @@ def make_change(project: Project, enough_lines: int, enough_files: int) -> tuple
         old = next(sources).read_text()
         new = f"const {name(files)}: u8 = 0;\n" + old.replace("self", "this").replace("let ", "let mut ")
         path = f"code/{files // 50:03}/{name(files)}.rs"
-        before, after = project.write(path, old), project.write(project.top / "edited" / path, new)
+        project.write(path, old)
+        project.write(project.top / "edited" / path, new)
         if enough_lines > 0:
-            patch = subprocess.run(["git", "diff", "--no-index", before, after], env=project.env, capture_output=True)
-            enough_lines -= patch.stdout.count(b"\n")
+            enough_lines -= len(list(difflib.unified_diff(old.splitlines(), new.splitlines())))
         files += 1
     project.run("git", "add", "-A")
     project.run("git", "commit", "-q", "-m", "Add the sources")

@@ -2,7 +2,9 @@
 
 use unicode_width::UnicodeWidthStr;
 
-use crate::model::review::{ChangeStatus, Conflict, DiffSize, FileChange, ReviewFlag, TestStatus, Tests, disk_size};
+use crate::model::review::{
+    ChangeStatus, Conflict, DiffSize, FileChange, ReviewFlag, TestStatus, Tests, disk_size,
+};
 use crate::model::text::{count, visible_line};
 use crate::tui::prelude::*;
 use crate::tui::tabs::sessions::figures;
@@ -72,9 +74,22 @@ pub fn verdict(status: TestStatus, ink: &Ink) -> Span<'static> {
 /// Adds the status of the tests, with their command, time and exit code.
 pub fn tests(doc: &mut Doc, tests: &Tests) {
     let exit = tests.exit_code.filter(|code| *code != 0).map(|code| format!("exit {code}"));
-    let run: Vec<_> = [tests.command.clone(), tests.duration_ms.map(figures::duration), exit].into_iter().flatten().collect();
-    let line = vec![verdict(tests.status, doc.ink), doc.ink.span(Role::Muted, format!("  {}", run.join(" · ")))];
-    doc.labelled("Tests", |doc| doc.line(line));
+    let run: Vec<_> =
+        [tests.duration_ms.map(figures::duration), exit].into_iter().flatten().collect();
+    let ink = doc.ink;
+    doc.labelled("Tests", |doc| {
+        let result = spaced([verdict(tests.status, ink), ink.span(Role::Muted, run.join(" · "))]);
+        let command =
+            tests.command.as_ref().map(|command| ink.span(Role::Muted, format!("$ {command}")));
+        let together = Line::from(
+            [result.clone(), vec!["  ".into()], Vec::from_iter(command.clone())].concat(),
+        );
+        if together.width() <= doc.width {
+            return doc.line(together);
+        }
+        doc.line(result);
+        command.into_iter().for_each(|command| doc.line(command));
+    });
 }
 
 /// Returns a page with all that the tests printed.
@@ -92,7 +107,10 @@ pub fn test_output(name: &str, run: Tests) -> Reader {
 pub fn flags(doc: &mut Doc, flags: &[ReviewFlag], most: usize) {
     for flag in flags.iter().take(most) {
         let line = flag.line.map(|line| format!(":{line}")).unwrap_or_default();
-        let text = vec![doc.ink.span(Role::Strong, format!("{}{line} ", flag.path)), doc.ink.span(Role::Text, &flag.message)];
+        let text = vec![
+            doc.ink.span(Role::Strong, format!("{}{line} ", flag.path)),
+            doc.ink.span(Role::Text, &flag.message),
+        ];
         doc.hanging(doc.ink.span(Role::Warning, "⚑ "), |doc| doc.line(text));
     }
     more(doc, flags.len(), most);
@@ -101,7 +119,8 @@ pub fn flags(doc: &mut Doc, flags: &[ReviewFlag], most: usize) {
 pub fn conflicts(doc: &mut Doc, conflicts: &[Conflict]) {
     for conflict in conflicts {
         let with = doc.ink.span(Role::Danger, format!("with {} ", conflict.b_name));
-        let text = vec![with, doc.ink.span(Role::Text, format!("in {}", conflict.paths.join(", ")))];
+        let text =
+            vec![with, doc.ink.span(Role::Text, format!("in {}", conflict.paths.join(", ")))];
         doc.hanging(doc.ink.span(Role::Danger, "≠ "), |doc| doc.line(text));
     }
 }

@@ -66,7 +66,10 @@ impl Row for WorktreeRow {
     }
 
     fn haystack(&self) -> String {
-        format!("{} {} {} {}", self.worktree.name, self.worktree.status, self.session.agent, self.session.goal)
+        format!(
+            "{} {} {} {}",
+            self.worktree.name, self.worktree.status, self.session.agent, self.session.goal
+        )
     }
 }
 
@@ -91,38 +94,94 @@ impl View for Worktrees {
     const TITLE: &'static str = "Worktrees";
     const BINDINGS: &'static [Binding<Action>] = &[
         Binding::new("diff", "enter", Action::Open, "Read the diff").footer("diff"),
-        Binding::new("integrate", "i", Action::Land(Way::Integrate), "Integrate all of this review").footer("integrate").changes(),
-        Binding::new("compare", "c", Action::Compare, "Compare the attempts at this goal, or the marked worktrees").footer("compare"),
-        Binding::new("undo", "U", Action::Undo, "Take its last integration back").footer("undo").changes(),
-        Binding::new("restore", "R", Action::Restore, "Bring a discarded worktree back").footer("restore").changes(),
+        Binding::new(
+            "integrate",
+            "i",
+            Action::Land(Way::Integrate),
+            "Integrate all of this review",
+        )
+        .footer("integrate")
+        .changes(),
+        Binding::new(
+            "compare",
+            "c",
+            Action::Compare,
+            "Compare the attempts at this goal, or the marked worktrees",
+        )
+        .footer("compare"),
+        Binding::new("undo", "U", Action::Undo, "Take its last integration back")
+            .footer("undo")
+            .changes(),
+        Binding::new("restore", "R", Action::Restore, "Bring a discarded worktree back")
+            .footer("restore")
+            .changes(),
         Binding::new("tests", "t", Action::Tests, "Read the test output").footer("tests"),
-        Binding::new("discard", "D", Action::Discard, "Discard it; its work can be restored").footer("discard").changes(),
-        Binding::new("update", "u", Action::Update, "Update it to its target, and ask its agent to resolve conflicts").footer("update").changes(),
-        Binding::new("harvest", "H", Action::Harvest, "Review and test the worktree as it is now").changes(),
-        Binding::new("branch", "b", Action::Land(Way::Branch), "Commit it on a new branch, for a pull request").changes(),
+        Binding::new("discard", "D", Action::Discard, "Discard it; its work can be restored")
+            .footer("discard")
+            .changes(),
+        Binding::new(
+            "update",
+            "u",
+            Action::Update,
+            "Update it to its target, and ask its agent to resolve conflicts",
+        )
+        .footer("update")
+        .changes(),
+        Binding::new("harvest", "H", Action::Harvest, "Review and test the worktree as it is now")
+            .changes(),
+        Binding::new(
+            "branch",
+            "b",
+            Action::Land(Way::Branch),
+            "Commit it on a new branch, for a pull request",
+        )
+        .changes(),
         Binding::new("patch", "p", Action::Land(Way::Patch), "Save it as a patch file").changes(),
         Binding::new("mark", "space", Action::Mark, "Mark it, to compare"),
-        Binding::new("gc", "C", Action::Collect, "Remove the worktrees whose work has landed").changes(),
+        Binding::new("gc", "C", Action::Collect, "Remove the worktrees whose work has landed")
+            .changes(),
         Binding::new("session", "s", Action::Session, "Go to its session").footer("session"),
         Binding::new("copy", "y", Action::Copy, "Copy its folder's path"),
     ];
 
     fn opens() -> Vec<Scope> {
-        vec![Scope::of::<Viewer>(), Scope::of::<Form>(), Scope::of::<Refusal>(), Scope::of::<Compare>()]
+        vec![
+            Scope::of::<Viewer>(),
+            Scope::of::<Form>(),
+            Scope::of::<Refusal>(),
+            Scope::of::<Compare>(),
+        ]
     }
 
     fn offer(&self, action: Action) -> Offer {
-        let Some(WorktreeRow { worktree, session, .. }) = self.browser.list.selected() else { return Offer::Hidden };
+        let Some(WorktreeRow { worktree, session, .. }) = self.browser.list.selected() else {
+            return Offer::Hidden;
+        };
         let (name, discarded) = (&worktree.name, worktree.status == WorktreeStatus::Discarded);
         match action {
-            Action::Open | Action::Mark | Action::Collect | Action::Session | Action::Copy => Offer::Yes,
+            Action::Open | Action::Mark | Action::Collect | Action::Session | Action::Copy => {
+                Offer::Yes
+            }
             Action::Land(_) => landing::offer(worktree, session, self.review()),
-            Action::Tests => Offer::when(self.review().is_some(), format!("{name} has no review yet")),
-            Action::Compare => Offer::when(self.marked.len() > 1 || session.attempt_group.is_some(), "It is the only attempt at its goal: mark two or more to compare them"),
-            Action::Restore => Offer::when(discarded || worktree.missing, format!("{name} is not discarded")),
-            _ if session.status.is_live() => Offer::No(format!("The agent of {name} is still working")),
-            Action::Undo => Offer::when(worktree.landed.is_some(), format!("Nothing of {name} is integrated")),
-            Action::Harvest | Action::Update | Action::Discard => Offer::when(!discarded, format!("{name} is discarded")),
+            Action::Tests => {
+                Offer::when(self.review().is_some(), format!("{name} has no review yet"))
+            }
+            Action::Compare => Offer::when(
+                self.marked.len() > 1 || session.attempt_group.is_some(),
+                "It is the only attempt at its goal: mark two or more to compare them",
+            ),
+            Action::Restore => {
+                Offer::when(discarded || worktree.missing, format!("{name} is not discarded"))
+            }
+            _ if session.status.is_live() => {
+                Offer::No(format!("The agent of {name} is still working"))
+            }
+            Action::Undo => {
+                Offer::when(worktree.landed.is_some(), format!("Nothing of {name} is integrated"))
+            }
+            Action::Harvest | Action::Update | Action::Discard => {
+                Offer::when(!discarded, format!("{name} is discarded"))
+            }
         }
     }
 
@@ -130,15 +189,27 @@ impl View for Worktrees {
         let Some(row) = self.browser.list.selected() else { return };
         let (id, worktree) = (row.id(), &row.worktree);
         match (action, self.review()) {
-            (Action::Open, _) => cx.open(Viewer::from_list(row, self.detail.clone())),
-            (Action::Land(way), Some(review)) => Landing::new(worktree, review, Vec::new()).begin(way, cx),
-            (Action::Tests, Some(review)) => cx.open(facts::test_output(&worktree.name, review.tests.clone())),
+            (Action::Open, _) => {
+                cx.open(Viewer::from_list(row, self.detail.clone(), cx.ink().uptime))
+            }
+            (Action::Land(way), Some(review)) => {
+                Landing::new(worktree, review, Vec::new()).begin(way, cx)
+            }
+            (Action::Tests, Some(review)) => {
+                cx.open(facts::test_output(&worktree.name, review.tests.clone()))
+            }
             (Action::Land(_) | Action::Tests, None) => {}
             (Action::Harvest, _) => upkeep::harvest(worktree, cx, |pane, _, cx| pane.refresh(cx)),
             (Action::Update, _) => upkeep::update(worktree, cx),
-            (Action::Mark, _) if self.marked.contains(&id) => self.marked.retain(|marked| *marked != id),
+            (Action::Mark, _) if self.marked.contains(&id) => {
+                self.marked.retain(|marked| *marked != id)
+            }
             (Action::Mark, _) => self.marked.push(id),
-            (Action::Compare, _) => cx.open(Compare::new(if self.marked.len() > 1 { self.marked.clone() } else { vec![id] })),
+            (Action::Compare, _) => cx.open(Compare::new(if self.marked.len() > 1 {
+                self.marked.clone()
+            } else {
+                vec![id]
+            })),
             (Action::Undo, _) => upkeep::undo(worktree, cx),
             (Action::Discard, _) => upkeep::discard(worktree, cx),
             (Action::Restore, _) => upkeep::restore(worktree, cx),
@@ -184,11 +255,17 @@ impl View for Worktrees {
         let Browser { list, detail } = &mut self.browser;
         let disk = |row: &WorktreeRow| self.disk.get(&row.session.id).copied();
         let empty = "No worktrees yet\nEach session works in one. Press n to start a session.";
-        list.render(left, buf, ink, &title, empty, |row, width| summary::row(row, disk(row), self.marked.contains(&row.session.id), width, ink));
-        let title = list.selected().map(|row| format!("{} · {} · {}", row.worktree.name, row.session.agent, row.session.level));
+        list.render(left, buf, ink, &title, empty, |row, width| {
+            summary::row(row, disk(row), self.marked.contains(&row.session.id), width, ink)
+        });
+        let title = list.selected().map(|row| {
+            format!("{} · {} · {}", row.worktree.name, row.session.agent, row.session.level)
+        });
         let inner = panel(right, buf, ink, &title.unwrap_or_default(), Focus::Elsewhere);
         if let Some(row) = list.selected() {
-            detail.lay_out(inner.width.into(), ink, &row.session.id, self.version, |doc| summary::describe(doc, row, &self.detail, disk(row)));
+            detail.lay_out(inner.width.into(), ink, &row.session.id, self.version, |doc| {
+                summary::describe(doc, row, &self.detail, disk(row))
+            });
             detail.show(inner, buf, ink);
         }
     }

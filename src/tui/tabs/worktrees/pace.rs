@@ -6,6 +6,10 @@ use std::time::Duration;
 pub struct Pace(Option<Duration>);
 
 impl Pace {
+    pub fn since(uptime: Duration) -> Self {
+        Self(Some(uptime))
+    }
+
     /// Returns whether `every` has passed since it last said so.
     pub fn is_due(&mut self, uptime: Duration, every: Duration) -> bool {
         let due = self.0.is_none_or(|last| uptime >= last + every);

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use super::Worktrees;
 use super::diff::Diff;
 use super::pace::Pace;
 use super::summary::{Detail, is_live};
-use super::Worktrees;
+use crate::model::Result;
 use crate::model::review::{Review, WorktreeRow, WorktreeStatus};
 use crate::supervisor::Supervisor;
 use crate::tui::prelude::*;
@@ -18,13 +19,18 @@ impl Worktrees {
     pub(super) fn next_reading(&self) -> Option<Duration> {
         let list = &self.browser.list;
         let any_open = list.items().iter().any(|row| row.worktree.status.is_open());
-        list.selected().is_some_and(is_live).then_some(LIVE_EVERY).or(any_open.then_some(PREDICT_EVERY))
+        list.selected()
+            .is_some_and(is_live)
+            .then_some(LIVE_EVERY)
+            .or(any_open.then_some(PREDICT_EVERY))
     }
 
     pub(super) fn read_list(&mut self, cx: &mut Cx<Self>) {
         cx.load("worktrees", Supervisor::worktrees, |pane, mut rows, cx| {
             // Work that waits for a person comes first, and the newest first within each group.
-            let group = |row: &WorktreeRow| (!row.worktree.status.is_open(), row.worktree.status == WorktreeStatus::Discarded);
+            let group = |row: &WorktreeRow| {
+                (!row.worktree.status.is_open(), row.worktree.status == WorktreeStatus::Discarded)
+            };
             rows.iter_mut().for_each(|rows| rows.sort_by_key(group));
             pane.browser.list.set(rows);
             pane.version += 1;
@@ -42,34 +48,55 @@ impl Worktrees {
     fn read_detail(&mut self, cx: &mut Cx<Self>) {
         let selected = self.browser.list.selected();
         if self.selected != selected.map(Row::id) {
-            (self.selected, self.detail, self.live) = (selected.map(Row::id), Detail::default(), Pace::default());
+            (self.selected, self.detail, self.live) =
+                (selected.map(Row::id), Detail::default(), Pace::default());
         }
         let Some(row) = selected else { return };
         if row.review != self.detail.review.as_ref().map(Review::summary) {
             let (id, asked) = (row.id(), Some(row.id()));
-            cx.load("review", move |supervisor| supervisor.recorded_review(&id, None), move |pane, review, cx| {
-                if pane.selected == asked {
-                    pane.take_review(review.unwrap_or_default(), cx);
-                }
-            });
+            cx.load(
+                "review",
+                move |supervisor| supervisor.recorded_review(&id, None),
+                move |pane, review, cx| {
+                    if pane.selected == asked {
+                        pane.take_review(review, cx);
+                    }
+                },
+            );
         }
         if !is_live(row) {
             self.detail.live = None;
         } else if self.live.is_due(cx.ink().uptime, LIVE_EVERY) {
             let (id, asked) = (row.id(), Some(row.id()));
-            // A look can fail while the agent moves files about, and the next one mends that.
-            cx.load("live", move |supervisor| supervisor.live_changes(&id), move |pane, live, _| {
-                if pane.selected == asked && live.is_ok() && pane.browser.list.selected().is_some_and(is_live) {
-                    (pane.detail.live, pane.version) = (live.ok(), pane.version + 1);
-                }
-            });
+
+            cx.load(
+                "live",
+                move |supervisor| supervisor.live_changes(&id),
+                move |pane, live, _| {
+                    if pane.selected == asked && pane.browser.list.selected().is_some_and(is_live) {
+                        pane.version += 1;
+                        match live {
+                            Ok(live) => {
+                                (pane.detail.live, pane.detail.failure) = (Some(live), None)
+                            }
+                            // A look can fail while the agent moves files about, and the next mends it.
+                            Err(_) if pane.detail.live.is_some() => {}
+                            Err(problem) => pane.detail.failure = Some(problem),
+                        }
+                    }
+                },
+            );
         }
     }
 
-    fn take_review(&mut self, review: Option<Review>, cx: &mut Cx<Self>) {
+    fn take_review(&mut self, review: Result<Option<Review>>, cx: &mut Cx<Self>) {
+        self.detail.failure = review.as_ref().err().cloned();
+        let review = review.unwrap_or_default();
         // A grammar compiles on first use, which would otherwise delay the diff's first screen.
         if let Some(load) = review.as_ref().and_then(|review| Diff::first_load(&review.files)) {
-            let work = |supervisor: &Supervisor| Ok(load.run(|file, options| supervisor.file_diff(file, options)));
+            let work = |supervisor: &Supervisor| {
+                Ok(load.run(|file, options| supervisor.file_diff(file, options)))
+            };
             cx.load("grammars", work, |_, _, _| {});
         }
         (self.detail.review, self.version) = (review, self.version + 1);
@@ -77,7 +104,9 @@ impl Worktrees {
 
     fn read_folders(&mut self, cx: &mut Cx<Self>) {
         let (rows, uptime) = (self.browser.list.items(), cx.ink().uptime);
-        if rows.iter().any(|row| row.worktree.status.is_open()) && self.predicted.is_due(uptime, PREDICT_EVERY) {
+        if rows.iter().any(|row| row.worktree.status.is_open())
+            && self.predicted.is_due(uptime, PREDICT_EVERY)
+        {
             // It records what it finds, and the list follows the store.
             cx.load("conflicts", Supervisor::predict_conflicts, |_, _, _| {});
         }
@@ -92,7 +121,10 @@ impl Worktrees {
         }
         if !unmeasured.is_empty() {
             let work = |supervisor: &Supervisor| {
-                Ok(unmeasured.into_iter().map(|it| (it.session_id.clone(), supervisor.disk_bytes(&it))).collect::<Vec<_>>())
+                Ok(unmeasured
+                    .into_iter()
+                    .map(|it| (it.session_id.clone(), supervisor.disk_bytes(&it)))
+                    .collect::<Vec<_>>())
             };
             cx.load("disk", work, |pane, sizes, _| {
                 pane.disk.extend(sizes.unwrap_or_default());

@@ -39,16 +39,24 @@ impl Pen<'_> {
         let body = match (row, file.sheet()) {
             (Row::Header, _) => self.header(file, width),
             (Row::Note(role, text), _) => Line::from(vec![indent(), ink.span(*role, text)]),
-            (Row::Loading, _) => Line::from(vec![indent(), ink.spinner(), ink.span(Role::Muted, " Loading…")]),
-            (Row::Comment(_, role, text), _) => Line::from(vec![indent(), ink.span(Role::DiffComment, "┃ "), ink.span(*role, text)]),
+            (Row::Loading, _) => {
+                Line::from(vec![indent(), ink.spinner(), ink.span(Role::Muted, " Loading…")])
+            }
+            (Row::Comment(_, role, text), _) => {
+                Line::from(vec![indent(), ink.span(Role::DiffComment, "┃ "), ink.span(*role, text)])
+            }
             (Row::Gap(lines), Some(sheet)) => self.gap(sheet, lines, width),
-            (Row::Code(piece), Some(sheet)) => self.code(file, sheet, piece, &[Side::Old, Side::New], selected).into(),
+            (Row::Code(piece), Some(sheet)) => {
+                self.code(file, sheet, piece, &[Side::Old, Side::New], selected).into()
+            }
             (Row::Pair([left, right]), Some(sheet)) => {
                 let half = |piece: &Option<Piece>, side| match piece {
                     Some(piece) => self.code(file, sheet, piece, &[side], selected),
                     None => vec![Span::raw(" ".repeat(self.shape.half()))],
                 };
-                [half(left, Side::Old), vec![ink.span(Role::Border, "│")], half(right, Side::New)].concat().into()
+                [half(left, Side::Old), vec![ink.span(Role::Border, "│")], half(right, Side::New)]
+                    .concat()
+                    .into()
             }
             _ => Line::default(),
         };
@@ -58,11 +66,16 @@ impl Pen<'_> {
 
     /// Marks a line that is flagged, or whose hunk is chosen.
     fn mark(&self, file: &File, row: &Row) -> Span<'static> {
-        let Some((sheet, piece)) = file.sheet().zip(row.pieces().next_back()) else { return " ".into() };
+        let Some((sheet, piece)) = file.sheet().zip(row.pieces().next_back()) else {
+            return " ".into();
+        };
         let number = sheet.lines[piece.line].new.filter(|_| piece.bytes.start == 0);
         if number.is_some() && file.flags.iter().any(|flag| flag.line == number) {
             self.ink.span(Role::Warning, "⚑")
-        } else if sheet.hunk_at(piece.line).is_some_and(|hunk| file.has_chosen(hunk.numbers.clone())) {
+        } else if sheet
+            .hunk_at(piece.line)
+            .is_some_and(|hunk| file.has_chosen(hunk.numbers.clone()))
+        {
             self.ink.span(Role::Key, "●")
         } else {
             " ".into()
@@ -74,51 +87,87 @@ impl Pen<'_> {
         let mut left = vec![ink.span(Role::Muted, if file.folded { "▸ " } else { "▾ " })];
         left.extend(self.choosing.then(|| checkbox(file, ink)));
         let tags = [
-            (change.status != ChangeStatus::Modified, facts::change(change.status).1, change.status.to_string()),
+            (
+                change.status != ChangeStatus::Modified,
+                facts::change(change.status).1,
+                change.status.to_string(),
+            ),
             (change.generated, Role::Muted, "generated".into()),
-            (file.folded && !file.comments.is_empty(), Role::DiffComment, format!("✎ {}", file.comments.len())),
+            (
+                file.folded && !file.comments.is_empty(),
+                Role::DiffComment,
+                format!("✎ {}", file.comments.len()),
+            ),
             (file.reviewed, Role::Success, "✓ reviewed".into()),
         ];
         let tags = tags.into_iter().filter(|(holds, ..)| *holds);
         let mut right: Line = tags.map(|(_, role, tag)| ink.span(role, tag + "  ")).collect();
         right.extend(facts::file_counts(change, ink));
         right.push_span(" ");
-        let room = width.saturating_sub(right.width() + 1 + left.iter().map(Span::width).sum::<usize>());
+        let room =
+            width.saturating_sub(right.width() + 1 + left.iter().map(Span::width).sum::<usize>());
         left.extend(facts::path(&change.path, room, Role::DiffFile, ink));
         spread(left, right, width).style(ink.style(Role::Selection))
     }
 
     fn gap(&self, sheet: &Sheet, lines: &std::ops::Range<usize>, width: usize) -> Line<'static> {
         let ink = self.ink;
-        let next = sheet.hunks.get(sheet.hunk_from(lines.end)).filter(|hunk| !hunk.heading.is_empty());
+        let next =
+            sheet.hunks.get(sheet.hunk_from(lines.end)).filter(|hunk| !hunk.heading.is_empty());
         let mut row = Line::from(ink.span(Role::Border, "╌╌╌"));
         row.push_span(ink.span(Role::Faint, format!(" {} ", count(lines.len(), "line"))));
-        row.extend(next.into_iter().flat_map(|hunk| [ink.span(Role::Border, "╌ "), ink.span(Role::DiffHunk, format!("{} ", hunk.heading))]));
+        row.extend(next.into_iter().flat_map(|hunk| {
+            [ink.span(Role::Border, "╌ "), ink.span(Role::DiffHunk, format!("{} ", hunk.heading))]
+        }));
         row.push_span(ink.span(Role::Border, "╌".repeat(width.saturating_sub(row.width()))));
         clip(row, width)
     }
 
     /// Returns a piece with its numbers on `sides`, filled to its whole width.
-    fn code(&self, file: &File, sheet: &Sheet, piece: &Piece, sides: &[Side], selected: bool) -> Vec<Span<'static>> {
+    fn code(
+        &self,
+        file: &File,
+        sheet: &Sheet,
+        piece: &Piece,
+        sides: &[Side],
+        selected: bool,
+    ) -> Vec<Span<'static>> {
         let (ink, entry, digits) = (self.ink, &sheet.lines[piece.line], sheet.digits());
         let (sign, sign_role, fill, word) = match entry.kind {
             LineKind::Context => ("  ", Role::DiffGutter, Style::new(), Style::new()),
-            LineKind::Added => ("+ ", Role::AddedSign, ink.style(Role::Added), ink.style(Role::AddedWord)),
-            LineKind::Removed => ("- ", Role::RemovedSign, ink.style(Role::Removed), ink.style(Role::RemovedWord)),
+            LineKind::Added => {
+                ("+ ", Role::AddedSign, ink.style(Role::Added), ink.style(Role::AddedWord))
+            }
+            LineKind::Removed => {
+                ("- ", Role::RemovedSign, ink.style(Role::Removed), ink.style(Role::RemovedWord))
+            }
         };
-        let gutter = if selected { ink.style(Role::Strong).patch(ink.style(Role::Selection)) } else { fill.patch(ink.style(sign_role)) };
+        let gutter = if selected {
+            ink.style(Role::Strong).patch(ink.style(Role::Selection))
+        } else {
+            fill.patch(ink.style(sign_role))
+        };
         let number = |side: &Side| {
-            let number = entry.number(*side).map(|number| if piece.bytes.start == 0 { number.to_string() } else { "↪".into() });
+            let number = entry
+                .number(*side)
+                .map(|number| if piece.bytes.start == 0 { number.to_string() } else { "↪".into() });
             Span::styled(format!("{:>digits$} ", number.unwrap_or_default()), gutter)
         };
         let paint = file.colours.get(piece.line);
         let style = |at: usize| {
-            let token = paint.and_then(|paint| paint.tokens.iter().find(|(bytes, _)| bytes.contains(&at)));
-            let changed = paint.is_some_and(|paint| paint.changed.iter().any(|bytes| bytes.contains(&at)));
-            ink.style(token.map_or(Role::Text, |(_, role)| *role)).patch(if changed { word } else { fill })
+            let token =
+                paint.and_then(|paint| paint.tokens.iter().find(|(bytes, _)| bytes.contains(&at)));
+            let changed =
+                paint.is_some_and(|paint| paint.changed.iter().any(|bytes| bytes.contains(&at)));
+            // A comment's muted colour would sink into the emphasis.
+            let role =
+                token.map(|(_, role)| *role).filter(|role| !changed || *role != Role::Comment);
+            ink.style(role.unwrap_or(Role::Text)).patch(if changed { word } else { fill })
         };
         let room = self.shape.room(sides.len() == 1, digits);
-        let text = self.text(&sheet.text(piece.line)[piece.bytes.clone()], room, |at| style(piece.bytes.start + at));
+        let text = self.text(&sheet.text(piece.line)[piece.bytes.clone()], room, |at| {
+            style(piece.bytes.start + at)
+        });
         let padding = Span::styled(" ".repeat(room.saturating_sub(text.width())), fill);
         let sign = Span::styled(sign, fill.patch(ink.style(sign_role)));
         sides.iter().map(number).chain([sign]).chain(text).chain([padding]).collect()

@@ -58,6 +58,12 @@ impl File {
         !self.folded && self.content.is_none() && self.change.hunks > 0
     }
 
+    /// Returns how many rows it has, or about how many it will have once loaded.
+    pub fn length(&self) -> usize {
+        let FileChange { added, removed, hunks, .. } = self.change;
+        self.rows.len() + if self.is_wanting() { (added + removed + 7 * hunks) as usize } else { 0 }
+    }
+
     pub fn unload(&mut self) {
         (self.content, self.colours) = (None, Colours::default());
     }
@@ -65,7 +71,11 @@ impl File {
     /// Names the grammar. The text of a link or a submodule is not code.
     pub fn language(&self) -> &str {
         let version = self.change.new.as_ref().or(self.change.old.as_ref());
-        if version.is_some_and(|version| version.kind.is_regular()) { &self.change.path } else { "" }
+        if version.is_some_and(|version| version.kind.is_regular()) {
+            &self.change.path
+        } else {
+            ""
+        }
     }
 
     pub fn every_hunk(&self) -> RangeInclusive<u32> {
@@ -96,7 +106,9 @@ impl File {
         let choice = |hunk| Choice { path: self.change.path.clone(), hunk };
         match self.chosen() {
             Chosen::Whole => vec![choice(None)],
-            Chosen::Nothing | Chosen::Part => self.chosen.iter().map(|hunk| choice(Some(*hunk))).collect(),
+            Chosen::Nothing | Chosen::Part => {
+                self.chosen.iter().map(|hunk| choice(Some(*hunk))).collect()
+            }
         }
     }
 }

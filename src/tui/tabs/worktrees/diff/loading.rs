@@ -61,14 +61,26 @@ impl Colouring {
 
 impl Diff {
     fn load(&self, files: impl Iterator<Item = usize>, rows: usize) -> Option<Load> {
-        let wanting = files.filter_map(|index| Some((index, self.files.get(index).filter(|file| file.is_wanting())?)));
-        let files: Vec<_> = wanting.map(|(index, file)| (index, file.change.clone(), file.language().to_owned())).collect();
-        (!files.is_empty()).then_some(Load { edition: self.edition, options: self.options, rows, files })
+        let wanting = files.filter_map(|index| {
+            Some((index, self.files.get(index).filter(|file| file.is_wanting())?))
+        });
+        let files: Vec<_> = wanting
+            .map(|(index, file)| (index, file.change.clone(), file.language().to_owned()))
+            .collect();
+        (!files.is_empty()).then_some(Load {
+            edition: self.edition,
+            options: self.options,
+            rows,
+            files,
+        })
     }
 
     /// Returns the first screen of a diff that is not open yet.
     pub fn first_load(changes: &[FileChange]) -> Option<Load> {
-        let first = changes.iter().filter(|it| !it.generated).take(KEPT_FILES).cloned();
+        let is_quick = |it: &&FileChange| {
+            !it.generated && it.old.iter().chain(&it.new).all(|version| version.bytes < 1 << 20)
+        };
+        let first = changes.iter().filter(is_quick).take(KEPT_FILES).cloned();
         let diff = Self { files: first.map(File::new).collect(), ..Self::default() };
         diff.load(0..KEPT_FILES, 60)
     }
@@ -106,7 +118,11 @@ impl Diff {
         let shown = self.in_view(self.height() / 2);
         let wanted = shown.chunk_by(|row, next| row.file == next.file).filter_map(|rows| {
             let file = &self.files[rows[0].file];
-            let mut lines: Vec<_> = rows.iter().flat_map(|at| file.rows[at.row].pieces()).map(|piece| piece.line).collect();
+            let mut lines: Vec<_> = rows
+                .iter()
+                .flat_map(|at| file.rows[at.row].pieces())
+                .map(|piece| piece.line)
+                .collect();
             lines.sort_unstable();
             lines.dedup();
             let sheet = file.sheet()?;

@@ -2,7 +2,7 @@
 
 use super::draw::Pen;
 use super::rows::{Row, Shape};
-use super::{Diff, Towards};
+use super::{Diff, File, Towards};
 use crate::model::text::count;
 use crate::tui::prelude::*;
 
@@ -15,11 +15,13 @@ impl Diff {
         let choosing = self.is_choosing();
         let with_tree = self.in_tree || self.show_tree.unwrap_or(area.width >= TREE_FROM);
         let tree = if with_tree { (area.width / 5).clamp(30, 44).min(area.width / 2) } else { 0 };
-        let [left, right] = Layout::horizontal([Constraint::Length(tree), Constraint::Fill(1)]).areas(area);
+        let [left, right] =
+            Layout::horizontal([Constraint::Length(tree), Constraint::Fill(1)]).areas(area);
         let focus = |here| if here { Focus::Here } else { Focus::Elsewhere };
         self.tree.hide();
         if with_tree {
-            let inner = panel(left, buf, ink, &count(self.files.len(), "file"), focus(self.in_tree));
+            let inner =
+                panel(left, buf, ink, &count(self.files.len(), "file"), focus(self.in_tree));
             self.tree.render(inner, buf, ink, &self.files, self.cursor.file, choosing);
         }
         let inner = panel(right, buf, ink, title, focus(!self.in_tree));
@@ -41,9 +43,17 @@ impl Diff {
             let selected = at.file == self.cursor.file && self.selected_rows().contains(&at.row);
             // A file's header stays at the top while its lines pass under it.
             let pinned = index == 0 && at != self.cursor;
-            pen.row(file, if pinned { &Row::Header } else { &file.rows[at.row] }, selected && !pinned)
+            pen.row(
+                file,
+                if pinned { &Row::Header } else { &file.rows[at.row] },
+                selected && !pinned,
+            )
         });
         draw(rows, self.area, buf);
+        let length = |files: &[File]| files.iter().map(File::length).sum::<usize>();
+        let top =
+            (length(&self.files[..self.cursor.file]) + self.cursor.row).saturating_sub(self.above);
+        scrollbar(inner, buf, ink, top, length(&self.files));
         footnote(right, buf, ink.span(Role::Muted, self.whereabouts()));
     }
 
@@ -51,7 +61,8 @@ impl Diff {
     fn settle(&mut self) {
         let height = self.height();
         let below: Vec<_> = self.walk(Towards::End).take(height).collect();
-        let complete = below.iter().chain([&self.cursor]).all(|at| !self.files[at.file].is_wanting());
+        let complete =
+            below.iter().chain([&self.cursor]).all(|at| !self.files[at.file].is_wanting());
         let least = if complete { height.saturating_sub(below.len() + 1) } else { 0 };
         let least = least.max(usize::from(self.cursor.row > 0));
         let above = self.above.max(least).min(height - 1 - self.margin().min(below.len()));
@@ -60,7 +71,9 @@ impl Diff {
 
     fn whereabouts(&self) -> String {
         let hunk = self.file().zip(self.hunk_at_cursor());
-        let hunk = hunk.map(|(file, hunk)| format!("hunk {} of {} · ", hunk.numbers.start(), file.change.hunks));
+        let hunk = hunk.map(|(file, hunk)| {
+            format!("hunk {} of {} · ", hunk.numbers.start(), file.change.hunks)
+        });
         format!("{}file {} of {}", hunk.unwrap_or_default(), self.cursor.file + 1, self.files.len())
     }
 }

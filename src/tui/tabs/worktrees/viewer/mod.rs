@@ -42,7 +42,15 @@ enum Source {
 
 impl Viewer {
     fn new(source: Source) -> Self {
-        Self { source, subject: None, state: None, diff: Diff::default(), looked: Pace::default(), marking: (0, 0), fetching: [false; 3] }
+        Self {
+            source,
+            subject: None,
+            state: None,
+            diff: Diff::default(),
+            looked: Pace::default(),
+            marking: (0, 0),
+            fetching: [false; 3],
+        }
     }
 
     pub fn of(session: SessionId) -> Self {
@@ -50,18 +58,29 @@ impl Viewer {
     }
 
     /// Starts from what the list has read, so that the first frame waits for nothing.
-    pub fn from_list(row: &WorktreeRow, detail: Detail) -> Self {
+    pub fn from_list(row: &WorktreeRow, detail: Detail, uptime: Duration) -> Self {
         let mut viewer = Self::of(row.id());
-        viewer.take_standing(Standing { worktree: row.worktree.clone(), session: row.session.clone(), review: detail.review });
+        viewer.take_standing(Standing {
+            worktree: row.worktree.clone(),
+            session: row.session.clone(),
+            review: detail.review,
+        });
         if let Some(live) = detail.live {
             viewer.show(Showing::Live, live.trees, &live.files);
+        }
+        if viewer.state.is_some() {
+            viewer.looked = Pace::since(uptime);
         }
         viewer
     }
 
     pub fn between(from: &Attempt, to: &Attempt) -> Self {
         let title = format!("− {}  + {}", from.name, to.name);
-        Self::new(Source::Between { from: from.session_id.clone(), to: to.session_id.clone(), title })
+        Self::new(Source::Between {
+            from: from.session_id.clone(),
+            to: to.session_id.clone(),
+            title,
+        })
     }
 
     /// Returns the frame's title, and what to say if no file differs.
@@ -70,11 +89,20 @@ impl Viewer {
             (Source::Between { title, .. }, _) => (title.clone(), "The two attempts are the same"),
             (Source::Session(_), None) => Default::default(),
             (Source::Session(_), Some(Subject { worktree, showing, .. })) => {
-                let (name, target) = (&worktree.name, worktree.target.as_ref().map(|it| format!(" → {it}")).unwrap_or_default());
+                let (name, target) = (
+                    &worktree.name,
+                    worktree.target.as_ref().map(|it| format!(" → {it}")).unwrap_or_default(),
+                );
                 match showing {
                     Showing::Review => (format!("{name}{target}"), "The agent changed nothing"),
-                    Showing::LastTurn => (format!("{name} · since the last turn"), "Nothing has changed since the last turn"),
-                    Showing::Live => (format!("{name} · live"), "Nothing has changed yet\nFiles appear here as the agent edits them."),
+                    Showing::LastTurn => (
+                        format!("{name} · since the last turn"),
+                        "Nothing has changed since the last turn",
+                    ),
+                    Showing::Live => (
+                        format!("{name} · live"),
+                        "Nothing has changed yet\nFiles appear here as the agent edits them.",
+                    ),
                 }
             }
         }
@@ -82,19 +110,28 @@ impl Viewer {
 
     fn search(&mut self, towards: Towards, cx: &mut Cx<Self>) {
         let Some(search) = self.diff.search(towards) else { return };
-        let work = |supervisor: &Supervisor| search.run(|file, options| supervisor.file_diff(file, options));
-        cx.load("search", work, |viewer, found, cx| match found.map(|found| viewer.diff.take_match(found)) {
-            Ok(true) => {}
-            Ok(false) => cx.warn(format!("No hunk has “{}”", viewer.diff.query.text())),
-            Err(problem) => cx.fail(problem),
+        let work = |supervisor: &Supervisor| {
+            search.run(|file, options| supervisor.file_diff(file, options))
+        };
+        cx.load("search", work, |viewer, found, cx| {
+            match found.map(|found| viewer.diff.take_match(found)) {
+                Ok(true) => {}
+                Ok(false) => cx.warn(format!("No hunk has “{}”", viewer.diff.query.text())),
+                Err(problem) => cx.fail(problem),
+            }
         });
     }
 
     fn copy(&mut self, cx: &mut Cx<Self>) {
         match (self.diff.place_selected(), self.diff.comment(), self.diff.file()) {
-            (Some(place), ..) => cx.copy(&count((place.line..=place.end_line).count(), "line"), self.diff.text_of(&place)),
+            (Some(place), ..) => cx.copy(
+                &count((place.line..=place.end_line).count(), "line"),
+                self.diff.text_of(&place),
+            ),
             (None, Some(comment), _) => cx.copy("the comment", &comment.text),
-            (None, None, file) => cx.copy("the path", file.map(|file| file.change.path.clone()).unwrap_or_default()),
+            (None, None, file) => {
+                cx.copy("the path", file.map(|file| file.change.path.clone()).unwrap_or_default())
+            }
         }
         self.diff.drop_selection();
     }
@@ -104,11 +141,16 @@ impl Viewer {
         let subject = self.subject.as_mut()?;
         let (worktree, review) = (&subject.worktree, subject.review.as_ref());
         match action {
-            Action::Land(way) => Landing::new(worktree, review?, self.diff.choices()).begin(way, cx),
+            Action::Land(way) => {
+                Landing::new(worktree, review?, self.diff.choices()).begin(way, cx)
+            }
             Action::Tests => cx.open(facts::test_output(&worktree.name, review?.tests.clone())),
             Action::Edit => {
                 self.looked = Pace::default();
-                cx.edit_file(worktree.path.join(&self.diff.file()?.change.path), self.diff.new_line().map(|line| line as usize));
+                cx.edit_file(
+                    worktree.path.join(&self.diff.file()?.change.path),
+                    self.diff.new_line().map(|line| line as usize),
+                );
             }
             Action::Harvest => upkeep::harvest(worktree, cx, |viewer, review, cx| {
                 review.into_iter().for_each(|review| viewer.show_review(review));
@@ -165,7 +207,9 @@ impl View for Viewer {
             Action::EditComment => self.edit_comment(cx),
             Action::DeleteComment => self.delete_comment(cx),
             Action::Send => self.send_comments(cx),
-            Action::Land(_) | Action::Tests | Action::Edit | Action::Harvest | Action::Newest => _ = self.act_on_work(action, cx),
+            Action::Land(_) | Action::Tests | Action::Edit | Action::Harvest | Action::Newest => {
+                _ = self.act_on_work(action, cx)
+            }
         }
     }
 
@@ -185,7 +229,11 @@ impl View for Viewer {
             Nav::Previous if self.diff.query.is_active() => self.search(Towards::Start, cx),
             _ if self.diff.navigate(nav) => {}
             Nav::Back if self.diff.is_choosing() => {
-                let confirm = Confirm::new("Leave the diff?", "leave", "Your choice of files and hunks is forgotten. Comments and marks are kept.");
+                let confirm = Confirm::new(
+                    "Leave the diff?",
+                    "leave",
+                    "Your choice of files and hunks is forgotten. Comments and marks are kept.",
+                );
                 cx.confirm(confirm, |_, cx| cx.close());
             }
             _ => return false,
@@ -220,7 +268,8 @@ impl View for Viewer {
                 draw(doc.rows, inner, buf);
             }
             Some(Ok(())) => {
-                let [strip, page] = Layout::vertical([Constraint::Length(1), Constraint::Fill(1)]).areas(area);
+                let [strip, page] =
+                    Layout::vertical([Constraint::Length(1), Constraint::Fill(1)]).areas(area);
                 draw([self.strip(strip.width.into(), ink)], strip, buf);
                 self.diff.render(page, buf, ink, &title, empty);
             }
@@ -228,9 +277,13 @@ impl View for Viewer {
     }
 
     fn drawn(&mut self, cx: &mut Cx<Self>) {
-        if !self.fetching[0] && let Some(load) = self.diff.wanted_files() {
+        if !self.fetching[0]
+            && let Some(load) = self.diff.wanted_files()
+        {
             self.fetching[0] = true;
-            let work = |supervisor: &Supervisor| Ok(load.run(|file, options| supervisor.file_diff(file, options)));
+            let work = |supervisor: &Supervisor| {
+                Ok(load.run(|file, options| supervisor.file_diff(file, options)))
+            };
             cx.load("files", work, |viewer, loaded, cx| match loaded {
                 Ok(loaded) => {
                     viewer.fetching[0] = false;
@@ -240,12 +293,19 @@ impl View for Viewer {
             });
         }
         for (slot, name, pass) in [(1, "draft", Pass::Draft), (2, "colours", Pass::Exact)] {
-            if !self.fetching[slot] && let Some(colouring) = self.diff.wanted_colours(pass) {
+            if !self.fetching[slot]
+                && let Some(colouring) = self.diff.wanted_colours(pass)
+            {
                 self.fetching[slot] = true;
                 // After a crash the slot stays taken, and the text stays plain.
-                cx.load(name, |_| Ok(colouring.run()), move |viewer, coloured, _| {
-                    viewer.fetching[slot] = coloured.map(|coloured| viewer.diff.take_colours(coloured)).is_err();
-                });
+                cx.load(
+                    name,
+                    |_| Ok(colouring.run()),
+                    move |viewer, coloured, _| {
+                        viewer.fetching[slot] =
+                            coloured.map(|coloured| viewer.diff.take_colours(coloured)).is_err();
+                    },
+                );
             }
         }
     }
