@@ -52,7 +52,16 @@ pub fn run(app: App, supervisor: Supervisor, alerts: Alerts) -> Result<()> {
     terminal::restore_on_panic();
     let screen = Screen::new().cannot("open the terminal")?;
     let opened = Instant::now();
-    let mut cockpit = EventLoop { app, supervisor, screen, alerts, sender, messages, opened, told_to_leave: false };
+    let mut cockpit = EventLoop {
+        app,
+        supervisor,
+        screen,
+        alerts,
+        sender,
+        messages,
+        opened,
+        told_to_leave: false,
+    };
     let shown = cockpit.show();
     cockpit.close(shown)
 }
@@ -68,7 +77,10 @@ impl EventLoop {
         let sender = self.sender.clone();
         thread::spawn(move || terminal::watch_for_hangup().then(|| sender.send(Message::Leave)));
         while !self.app.has_quit() && !self.told_to_leave {
-            let wait = self.app.deadline().map_or(Duration::MAX, |due| due.saturating_sub(self.opened.elapsed()));
+            let wait = self
+                .app
+                .deadline()
+                .map_or(Duration::MAX, |due| due.saturating_sub(self.opened.elapsed()));
             let first = self.messages.recv_timeout(wait).ok();
             let waiting: Vec<_> = first.into_iter().chain(self.messages.try_iter()).collect();
             self.tick();
@@ -131,14 +143,17 @@ impl EventLoop {
             return Ok(());
         }
         let (supervisor, sender) = (self.supervisor.clone(), self.sender.clone());
-        thread::Builder::new().spawn(move || sender.send(Message::Finished(id, task.run(&supervisor)))).map(drop)
+        thread::Builder::new()
+            .spawn(move || sender.send(Message::Finished(id, task.run(&supervisor))))
+            .map(drop)
     }
 
     fn off_screen<T>(&mut self, work: impl FnOnce(&Supervisor) -> T) -> io::Result<T> {
         self.screen.give_back();
         let done = work(&self.supervisor);
         // A Ctrl-C in that time was meant for the other program.
-        let meanwhile = self.messages.try_iter().filter(|message| !matches!(message, Message::Interrupted));
+        let meanwhile =
+            self.messages.try_iter().filter(|message| !matches!(message, Message::Interrupted));
         for message in meanwhile.collect::<Vec<_>>() {
             let _ = self.sender.send(message);
         }
@@ -164,8 +179,12 @@ impl EventLoop {
         match self.app.live_sessions() {
             0 => Ok(()),
             live => {
-                let farewell = format!("{} still running. Run `anvil` to come back.\n", count(live, "session"));
-                io::Write::write_all(&mut io::stdout(), farewell.as_bytes()).cannot("write to the terminal")
+                let farewell = format!(
+                    "{} still running. Run `anvil` to come back.\n",
+                    count(live, "session")
+                );
+                io::Write::write_all(&mut io::stdout(), farewell.as_bytes())
+                    .cannot("write to the terminal")
             }
         }
     }
@@ -173,12 +192,20 @@ impl EventLoop {
 
 fn watch_signals(sender: Sender<Message>) -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
-    let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup(), SignalKind::quit()];
-    let mut signals = runtime.block_on(async { kinds.into_iter().map(signal).collect::<io::Result<Vec<_>>>() })?;
+    let kinds = [
+        SignalKind::interrupt(),
+        SignalKind::terminate(),
+        SignalKind::hangup(),
+        SignalKind::quit(),
+    ];
+    let mut signals = runtime
+        .block_on(async { kinds.into_iter().map(signal).collect::<io::Result<Vec<_>>>() })?;
     thread::spawn(move || {
         loop {
-            let (_, index, _) = runtime.block_on(select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))));
-            if sender.send(if index == 0 { Message::Interrupted } else { Message::Leave }).is_err() {
+            let (_, index, _) = runtime
+                .block_on(select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))));
+            if sender.send(if index == 0 { Message::Interrupted } else { Message::Leave }).is_err()
+            {
                 break;
             }
         }

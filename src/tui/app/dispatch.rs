@@ -22,7 +22,8 @@ impl App {
 
     fn press(&mut self, key: Key) {
         let commands = self.commands().into_iter().map(|(command, _)| command);
-        let bound: Vec<_> = commands.filter(|command| self.shell.ink.keymap.binds(command, key)).collect();
+        let bound: Vec<_> =
+            commands.filter(|command| self.shell.ink.keymap.binds(command, key)).collect();
         self.invoke(|command| bound.contains(command));
     }
 

@@ -15,20 +15,29 @@ impl App {
         let (typing, hints) = (top.is_typing() && top.layer() == Layer::Page, top.hints());
         let mut named: Vec<(Command, &str)> = Vec::new();
         for (command, offer) in self.commands() {
-            let hint = hints.iter().find(|(nav, _)| nav.command() == command).map(|(_, label)| *label);
-            if let Some(label) = hint.or(command.footer).filter(|_| offer == Offer::Yes && self.lists(&command, &offer)) {
+            let hint =
+                hints.iter().find(|(nav, _)| nav.command() == command).map(|(_, label)| *label);
+            if let Some(label) = hint
+                .or(command.footer)
+                .filter(|_| offer == Offer::Yes && self.lists(&command, &offer))
+            {
                 named.push((command, label));
             }
         }
         let ink = &self.shell.ink;
-        let entry = |key: &str, label: &str| [ink.span(Role::Key, format!(" {key}")), ink.span(Role::Muted, format!(" {label} "))];
+        let entry = |key: &str, label: &str| {
+            [ink.span(Role::Key, format!(" {key}")), ink.span(Role::Muted, format!(" {label} "))]
+        };
         if typing {
             return [entry("enter", "keep"), entry("esc", "clear")].into_iter().flatten().collect();
         }
         let (mut left, mut right) = (Vec::new(), Line::default());
         let mut taken: Vec<Key> = Vec::new();
         for (command, label) in named {
-            let Some(key) = ink.keymap.keys(&command).into_iter().find(|key| !taken.contains(key)) else { continue };
+            let Some(key) = ink.keymap.keys(&command).into_iter().find(|key| !taken.contains(key))
+            else {
+                continue;
+            };
             taken.push(key);
             match (command.scope, command.name) {
                 (Global::NAME, "help") => right.extend(entry(&key.to_string(), label)),
@@ -52,12 +61,20 @@ impl App {
             let elapsed = ink.uptime.saturating_sub(since);
             ink.redraw_in(PROGRESS_AFTER);
             if elapsed >= PROGRESS_AFTER {
-                let mut line = Line::from(vec![ink.spinner(), ink.span(Role::Text, format!(" {label}…"))]);
-                line.extend((elapsed.as_secs() > 1).then(|| ink.span(Role::Muted, format!(" {}s", elapsed.as_secs()))));
-                line.extend((self.leaving == Leaving::Soon).then(|| ink.span(Role::Warning, " Quitting after this; quit again not to wait")));
+                let mut line =
+                    Line::from(vec![ink.spinner(), ink.span(Role::Text, format!(" {label}…"))]);
+                line.extend(
+                    (elapsed.as_secs() > 1)
+                        .then(|| ink.span(Role::Muted, format!(" {}s", elapsed.as_secs()))),
+                );
+                line.extend((self.leaving == Leaving::Soon).then(|| {
+                    ink.span(Role::Warning, " Quitting after this; quit again not to wait")
+                }));
                 return Some(line);
             }
         }
-        notice.map(|notice| ink.line(notice.role, format!("{} {}", if warning { "!" } else { "✓" }, notice.text)))
+        notice.map(|notice| {
+            ink.line(notice.role, format!("{} {}", if warning { "!" } else { "✓" }, notice.text))
+        })
     }
 }

@@ -20,7 +20,8 @@ impl App {
             return placeholder(area, buf, &self.shell.ink, &text);
         }
         let [header, body, footer] =
-            Layout::vertical([Constraint::Length(1), Constraint::Fill(1), Constraint::Length(1)]).areas(area);
+            Layout::vertical([Constraint::Length(1), Constraint::Fill(1), Constraint::Length(1)])
+                .areas(area);
         self.header.view.tab = self.tab();
         self.header.render(header, buf, &self.shell.ink);
         self.render_page(body, buf);
@@ -55,10 +56,12 @@ impl App {
         }
         let ink = &self.shell.ink;
         let label = |index: usize| {
-            let (mark, role) = if index == self.pane { ('▸', Role::Key) } else { (' ', Role::Muted) };
+            let (mark, role) =
+                if index == self.pane { ('▸', Role::Key) } else { (' ', Role::Muted) };
             (Some(index), ink.span(role, format!(" {mark} {} ", self.panes[index].view.title())))
         };
-        let hint = [(None, ink.span(Role::Faint, format!("   {} next", Global::StepPane(1).key(ink))))];
+        let hint =
+            [(None, ink.span(Role::Faint, format!("   {} next", Global::StepPane(1).key(ink))))];
         siblings.into_iter().map(label).chain(hint).collect()
     }
 
@@ -81,7 +84,9 @@ impl App {
         let snippets = self.shell.ink.take_uncoloured();
         if !snippets.is_empty() {
             let work = |_: &_| Ok(snippets.into_iter().map(Snippet::highlight).collect());
-            let reply = Reply::new(|coloured: crate::model::Result<_>| Effect::Colours(coloured.unwrap_or_default()));
+            let reply = Reply::new(|coloured: crate::model::Result<_>| {
+                Effect::Colours(coloured.unwrap_or_default())
+            });
             self.jobs.push(Job::new("highlight", Lane::Highlight, work, reply));
         }
         self.settle();

@@ -31,7 +31,11 @@ impl Confirm {
         Self::with_body(title, verb, move |doc| doc.text(Role::Text, &text))
     }
 
-    pub fn with_body(title: impl Into<String>, verb: &str, body: impl Fn(&mut Doc) + 'static) -> Self {
+    pub fn with_body(
+        title: impl Into<String>,
+        verb: &str,
+        body: impl Fn(&mut Doc) + 'static,
+    ) -> Self {
         Self {
             title: title.into(),
             verb: Some(verb.to_owned()),
@@ -72,9 +76,11 @@ impl Confirm {
             [ink.span(Role::Key, ink.key::<Self>(name)), ink.span(role, format!(" {label}   "))]
         };
         let first = match &self.verb {
-            _ if !self.read => {
-                button("accept", Role::Warning, &format!("read on: {} below", count(self.pager.rows_below(), "more line")))
-            }
+            _ if !self.read => button(
+                "accept",
+                Role::Warning,
+                &format!("read on: {} below", count(self.pager.rows_below(), "more line")),
+            ),
             Some(verb) => button("accept", Role::Strong, verb),
             None => return button("accept", Role::Text, "close").into_iter().collect(),
         };
@@ -121,7 +127,8 @@ impl View for Confirm {
     fn render(&mut self, area: Rect, buf: &mut Buffer, ink: &Ink) {
         let rows = self.pager.lay_out(dialog_width(area, self.width), ink, (), (), &self.body);
         let inner = dialog(area, buf, ink, &self.title, self.border, (self.width, rows + 2));
-        let [body, buttons] = Layout::vertical([Constraint::Fill(1), Constraint::Length(1)]).spacing(1).areas(inner);
+        let [body, buttons] =
+            Layout::vertical([Constraint::Fill(1), Constraint::Length(1)]).spacing(1).areas(inner);
         self.pager.show(body, buf, ink);
         self.read |= self.pager.rows_below() == 0;
         draw([self.buttons(ink)], buttons, buf);

@@ -22,7 +22,12 @@ pub struct Command {
 
 impl<A: Copy> Binding<A> {
     /// `name` is its key in `keys.toml`, and `keys` is written like `"j down ctrl-n"`.
-    pub const fn new(name: &'static str, keys: &'static str, action: A, help: &'static str) -> Self {
+    pub const fn new(
+        name: &'static str,
+        keys: &'static str,
+        action: A,
+        help: &'static str,
+    ) -> Self {
         let command = Command { scope: "", name, keys, help, footer: None, changes: false };
         Self { action, command }
     }

@@ -81,7 +81,9 @@ mod tests {
 
     #[test]
     fn keys_are_written_as_they_are_read() {
-        for text in ["a", "A", "é", "-", "space", "ctrl-d", "alt-enter", "shift-tab", "pageup", "f5"] {
+        for text in
+            ["a", "A", "é", "-", "space", "ctrl-d", "alt-enter", "shift-tab", "pageup", "f5"]
+        {
             assert_eq!(text.parse::<Key>().unwrap().to_string(), text);
         }
         assert_eq!("Shift-D".parse::<Key>(), "D".parse());

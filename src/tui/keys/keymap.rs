@@ -28,7 +28,8 @@ const HINT: &str = "docs/keys.md lists every table, action and key name.";
 
 impl Keymap {
     pub fn load(path: &Path, scopes: &[Scope]) -> Result<Self> {
-        SettingsFile::read(path, HINT)?.map_or(Ok(Self::default()), |file| Self::parse(&file, scopes))
+        SettingsFile::read(path, HINT)?
+            .map_or(Ok(Self::default()), |file| Self::parse(&file, scopes))
     }
 
     fn parse(file: &SettingsFile, scopes: &[Scope]) -> Result<Self> {
@@ -118,7 +119,9 @@ mod tests {
     fn mistakes_name_their_line() {
         let message = |text| parse(text).unwrap_err().message;
         assert_eq!(message("\n[mvoe]"), "keys.toml:2: there is no table `mvoe`; there are move");
-        assert!(message("[move]\ndwon = 'x'").starts_with("keys.toml:2: there is no action `dwon`"));
+        assert!(
+            message("[move]\ndwon = 'x'").starts_with("keys.toml:2: there is no action `dwon`")
+        );
         assert_eq!(message("[move]\nup = 'hyper-x'"), "keys.toml:2: `hyper-x` is not a key");
         assert!(message("[move]\nup = 3").starts_with("keys.toml:2: expected a key such as"));
         assert_eq!(

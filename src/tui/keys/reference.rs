@@ -12,10 +12,12 @@ fn tables() -> String {
     let mut text = String::new();
     for scope in scopes(&panes()) {
         let (title, name) = (scope.title, scope.name);
-        writeln!(text, "\n## {title}\n\n| Keys | Action in `[{name}]` | Does |\n|---|---|---|").unwrap();
+        writeln!(text, "\n## {title}\n\n| Keys | Action in `[{name}]` | Does |\n|---|---|---|")
+            .unwrap();
         for command in &scope.commands {
             let keys = Keymap::default().keys(command);
-            let keys: Vec<_> = keys.iter().map(|key| format!("`{key}`").replace('|', "\\|")).collect();
+            let keys: Vec<_> =
+                keys.iter().map(|key| format!("`{key}`").replace('|', "\\|")).collect();
             let mark = if command.changes { " †" } else { "" };
             let (name, help) = (command.name, command.help);
             writeln!(text, "| {} | `{name}` | {help}{mark} |", keys.join(" ")).unwrap();

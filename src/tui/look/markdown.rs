@@ -10,7 +10,8 @@ use super::{Doc, Role};
 const DEEPEST: usize = 16;
 
 pub fn render(doc: &mut Doc, text: &str) {
-    let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
+    let options =
+        Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TASKLISTS;
     blocks(doc, &mut Parser::new_ext(text, options), 0);
 }
 
@@ -176,16 +177,21 @@ mod tests {
 
     #[test]
     fn every_kind_of_block_reads_well() {
-        crate::tui::harness::assert_screen!("markdown", laid_out(concat!(
-            "# Plan\nFix **the** `auth` test, as [the guide](https://example.com/g) says.\n\n",
-            "1. Read it, which takes long enough to wrap\n   - [x] nested\n2. Run\n\n",
-            "> quoted\n\n```rust\nfn main() {}\n```\n\n| a | bb |\n|---|---|\n| ccc | d |\n\n",
-            "---\n<script>\x1b[2J</script>\n",
-        )));
+        crate::tui::harness::assert_screen!(
+            "markdown",
+            laid_out(concat!(
+                "# Plan\nFix **the** `auth` test, as [the guide](https://example.com/g) says.\n\n",
+                "1. Read it, which takes long enough to wrap\n   - [x] nested\n2. Run\n\n",
+                "> quoted\n\n```rust\nfn main() {}\n```\n\n| a | bb |\n|---|---|\n| ccc | d |\n\n",
+                "---\n<script>\x1b[2J</script>\n",
+            ))
+        );
     }
 
     #[test]
     fn endless_nesting_keeps_its_text() {
-        assert!(laid_out(&format!("{} deep\n\nafter", ">".repeat(50_000))).ends_with("deep\n\nafter\n"));
+        assert!(
+            laid_out(&format!("{} deep\n\nafter", ">".repeat(50_000))).ends_with("deep\n\nafter\n")
+        );
     }
 }

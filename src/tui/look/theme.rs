@@ -64,7 +64,8 @@ pub struct Themes {
 impl Themes {
     pub fn names(&self) -> BTreeSet<String> {
         let files = self.folder.iter().flat_map(std::fs::read_dir).flatten().flatten();
-        let own = files.filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".toml")?.into()));
+        let own =
+            files.filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".toml")?.into()));
         BUILT_IN.iter().map(|(name, _)| (*name).to_owned()).chain(own).collect()
     }
 
@@ -74,12 +75,14 @@ impl Themes {
         for (file, theme) in &lineage {
             for (name, value) in &theme.palette {
                 let cause = format!("`{value}` is not a colour such as \"#7aa2f7\" or \"red\"");
-                let colour = value.get_ref().parse().map_err(|_| file.mistake(value.span(), &cause))?;
+                let colour =
+                    value.get_ref().parse().map_err(|_| file.mistake(value.span(), &cause))?;
                 palette.insert(name.as_str(), colour);
             }
             if self.depth == Depth::Indexed {
                 let indexed = theme.indexed.iter();
-                palette.extend(indexed.map(|(name, index)| (name.as_str(), Color::Indexed(*index))));
+                palette
+                    .extend(indexed.map(|(name, index)| (name.as_str(), Color::Indexed(*index))));
             }
         }
         let mut styles = BTreeMap::new();
@@ -89,7 +92,8 @@ impl Themes {
                 if !roles().any(|role| fallbacks(role).any(|known| known == name.get_ref())) {
                     return Err(file.unknown(name, "role", roles()));
                 }
-                let style = parse(phrase, &palette).map_err(|cause| file.mistake(name.span(), &cause))?;
+                let style =
+                    parse(phrase, &palette).map_err(|cause| file.mistake(name.span(), &cause))?;
                 styles.insert(name.get_ref().as_str(), style);
             }
         }
@@ -135,7 +139,9 @@ impl Themes {
     fn fit(&self, role: Role, style: Style) -> Style {
         match self.depth {
             Depth::Full => style,
-            Depth::Indexed => Style { fg: style.fg.map(indexed), bg: style.bg.map(indexed), ..style },
+            Depth::Indexed => {
+                Style { fg: style.fg.map(indexed), bg: style.bg.map(indexed), ..style }
+            }
             Depth::None => Style::new().add_modifier(style.add_modifier | without_colour(role)),
         }
     }
@@ -215,7 +221,8 @@ mod tests {
 
     #[test]
     fn a_theme_inherits_and_falls_back_along_dots() {
-        let theme = own("dark", "inherits = 'dark'\r\n[palette]\r\npurple = '#010203'\r\n").unwrap();
+        let theme =
+            own("dark", "inherits = 'dark'\r\n[palette]\r\npurple = '#010203'\r\n").unwrap();
         assert_eq!(theme.style(Role::Keyword).fg, Some(Color::Rgb(1, 2, 3)));
         let theme = own("bare", "[roles]\nsyntax = 'bold red on 17'").unwrap();
         assert_eq!(theme.style(Role::Tag), Style::new().bold().red().bg(Color::Indexed(17)));
@@ -224,7 +231,10 @@ mod tests {
     #[test]
     fn mistakes_name_their_cause() {
         let message = |text| own("mine", text).unwrap_err().message;
-        assert!(message("[roles]\ntext = 'blu'").ends_with("mine.toml:2: `blu` is neither a colour nor in the palette"));
+        assert!(
+            message("[roles]\ntext = 'blu'")
+                .ends_with("mine.toml:2: `blu` is neither a colour nor in the palette")
+        );
         assert!(message("[roles]\ntxet = 'red'").contains("mine.toml:2: there is no role `txet`"));
         assert_eq!(message("inherits = 'mine'"), "Theme `mine` inherits itself");
         assert_eq!(message("inherits = 'gone'"), "There is no theme `gone`");

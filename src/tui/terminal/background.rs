@@ -33,12 +33,18 @@ impl Answer {
                 self.text = Some(String::new());
                 if after_escape { Heard::Key } else { Heard::Nothing }
             }
-            (Some(text), KeyCode::Char('g'), KeyModifiers::CONTROL) | (Some(text), KeyCode::Char('\\'), KeyModifiers::ALT) => {
-                if brightness(&text).is_some_and(|brightness| brightness > 0.5) { Heard::Light } else { Heard::Nothing }
+            (Some(text), KeyCode::Char('g'), KeyModifiers::CONTROL)
+            | (Some(text), KeyCode::Char('\\'), KeyModifiers::ALT) => {
+                if brightness(&text).is_some_and(|brightness| brightness > 0.5) {
+                    Heard::Light
+                } else {
+                    Heard::Nothing
+                }
             }
             (Some(mut text), KeyCode::Char(character), KeyModifiers::NONE) => {
                 text.push(character);
-                let fits = OPENING.starts_with(&text) || (text.starts_with(OPENING) && text.len() < 32);
+                let fits =
+                    OPENING.starts_with(&text) || (text.starts_with(OPENING) && text.len() < 32);
                 self.text = fits.then_some(text);
                 if fits { Heard::Nothing } else { Heard::Key }
             }
@@ -69,7 +75,10 @@ mod tests {
 
     #[test]
     fn an_answer_is_never_taken_for_keys() {
-        assert_eq!(heard("alt-] 1 1 ; r g b : f a / f a / d d ctrl-g a"), [Heard::Light, Heard::Key]);
+        assert_eq!(
+            heard("alt-] 1 1 ; r g b : f a / f a / d d ctrl-g a"),
+            [Heard::Light, Heard::Key]
+        );
         assert_eq!(heard("alt-] 1 1 ; r g b : 1 a / 1 a / 1 d alt-\\"), []);
         assert_eq!(heard("alt-] a ctrl-g"), [Heard::Key, Heard::Key]);
     }

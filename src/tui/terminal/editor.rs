@@ -10,15 +10,21 @@ const HINT: &str = "Set VISUAL or EDITOR to your editor's command.";
 pub fn edit_file(path: &Path, line: Option<usize>) -> Result<()> {
     let set = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
     let editor = set("VISUAL").or_else(|| set("EDITOR")).unwrap_or_else(|| "vi".into());
-    let failed = |cause: String| Problem::failed("EDITOR_FAILED", format!("The editor `{editor}` {cause}")).hint(HINT);
+    let failed = |cause: String| {
+        Problem::failed("EDITOR_FAILED", format!("The editor `{editor}` {cause}")).hint(HINT)
+    };
     let words = shlex::split(&editor).unwrap_or_default();
-    let (program, arguments) = words.split_first().ok_or_else(|| failed("has an unclosed quote".into()))?;
+    let (program, arguments) =
+        words.split_first().ok_or_else(|| failed("has an unclosed quote".into()))?;
     // An absolute path cannot be taken for an option or a `+command`.
     let mut path = std::path::absolute(path).cannot("find the file to edit")?.into_os_string();
     let mut command = Command::new(program);
     command.args(arguments);
     match (program.rsplit('/').next().unwrap_or_default(), line) {
-        ("vi" | "vim" | "nvim" | "nano" | "emacs" | "emacsclient" | "kak" | "micro", Some(line)) => {
+        (
+            "vi" | "vim" | "nvim" | "nano" | "emacs" | "emacsclient" | "kak" | "micro",
+            Some(line),
+        ) => {
             command.arg(format!("+{line}"));
         }
         ("code" | "codium" | "cursor", Some(line)) => {
@@ -28,12 +34,17 @@ pub fn edit_file(path: &Path, line: Option<usize>) -> Result<()> {
         ("hx" | "subl" | "zed", Some(line)) => path.push(format!(":{line}")),
         _ => {}
     }
-    let status = command.arg(path).status().map_err(|error| failed(format!("did not start: {error}")))?;
+    let status =
+        command.arg(path).status().map_err(|error| failed(format!("did not start: {error}")))?;
     if status.success() { Ok(()) } else { Err(failed(format!("ended with {status}"))) }
 }
 
 pub fn edit_text(text: &str) -> Result<String> {
-    let file = tempfile::Builder::new().prefix("anvil-").suffix(".md").tempfile().cannot("make a file to edit")?;
+    let file = tempfile::Builder::new()
+        .prefix("anvil-")
+        .suffix(".md")
+        .tempfile()
+        .cannot("make a file to edit")?;
     std::fs::write(&file, format!("{text}\n")).cannot("write the file to edit")?;
     edit_file(file.path(), None)?;
     let edited = std::fs::read_to_string(&file).cannot("read the edited file")?;

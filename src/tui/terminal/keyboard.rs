@@ -32,7 +32,8 @@ impl Keyboard {
         let thread = thread::Builder::new().name("keyboard".into()).spawn(move || {
             let mut answer = Answer::default();
             while !stopped.load(Ordering::SeqCst) {
-                let message = event::read().map_or(Some(Message::Leave), |event| translate(event, &mut answer));
+                let message = event::read()
+                    .map_or(Some(Message::Leave), |event| translate(event, &mut answer));
                 let last = matches!(message, Some(Message::Leave));
                 if message.is_some_and(|message| messages.send(message).is_err()) || last {
                     break;
@@ -46,7 +47,8 @@ impl Keyboard {
 impl Drop for Keyboard {
     fn drop(&mut self) {
         self.stop.store(true, Ordering::SeqCst);
-        if let (Ok(()), Some(thread)) = (kill_process(getpid(), Signal::WINCH), self.thread.take()) {
+        if let (Ok(()), Some(thread)) = (kill_process(getpid(), Signal::WINCH), self.thread.take())
+        {
             let _ = thread.join();
         }
     }
@@ -80,5 +82,6 @@ fn translate(event: Event, answer: &mut Answer) -> Option<Message> {
 pub fn watch_for_hangup() -> bool {
     let stdin = io::stdin();
     let mut watched = [PollFd::new(&stdin, PollFlags::empty())];
-    rustix::io::retry_on_intr(|| poll(&mut watched, None)).is_ok() && watched[0].revents().contains(PollFlags::HUP)
+    rustix::io::retry_on_intr(|| poll(&mut watched, None)).is_ok()
+        && watched[0].revents().contains(PollFlags::HUP)
 }

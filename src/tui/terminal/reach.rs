@@ -58,7 +58,10 @@ impl Alerts {
             true if desktop && which::which("notify-send").is_ok() => {
                 // Notification servers read the body as markup.
                 let body = summary.replace('&', "&amp;").replace('<', "&lt;");
-                try_helper(["notify-send", "--", TITLE, &body].map(String::from).into(), String::new());
+                try_helper(
+                    ["notify-send", "--", TITLE, &body].map(String::from).into(),
+                    String::new(),
+                );
                 Ok(())
             }
             true => execute!(stdout(), Print(format!("\x1b]9;{TITLE}: {summary}\x1b\\"))),

@@ -31,7 +31,8 @@ pub fn panel(area: Rect, buf: &mut Buffer, ink: &Ink, title: &str, focus: Focus)
 }
 
 fn frame(area: Rect, buf: &mut Buffer, ink: &Ink, title: &str, border: Role) -> Rect {
-    let mut block = Block::bordered().border_type(BorderType::Rounded).border_style(ink.style(border));
+    let mut block =
+        Block::bordered().border_type(BorderType::Rounded).border_style(ink.style(border));
     if !title.is_empty() {
         block = block.title(padded(ink.line(Role::Title, title), area));
     }
@@ -60,10 +61,22 @@ pub fn dialog_width(area: Rect, width: u16) -> usize {
 }
 
 /// Draws a dialog's frame around `rows` rows, and returns the room inside it.
-pub fn dialog(area: Rect, buf: &mut Buffer, ink: &Ink, title: &str, border: Role, (width, rows): (u16, usize)) -> Rect {
+pub fn dialog(
+    area: Rect,
+    buf: &mut Buffer,
+    ink: &Ink,
+    title: &str,
+    border: Role,
+    (width, rows): (u16, usize),
+) -> Rect {
     let height = u16::try_from(rows + 2).unwrap_or(u16::MAX).min(area.height);
     let width = width.min(area.width);
-    let place = Rect::new(area.x + (area.width - width) / 2, area.y + (area.height - height) / 3, width, height);
+    let place = Rect::new(
+        area.x + (area.width - width) / 2,
+        area.y + (area.height - height) / 3,
+        width,
+        height,
+    );
     Clear.render(place, buf);
     buf.set_style(place, ink.style(Role::Background));
     frame(place, buf, ink, title, border)
@@ -72,7 +85,8 @@ pub fn dialog(area: Rect, buf: &mut Buffer, ink: &Ink, title: &str, border: Role
 /// Says in the middle of an empty space why it is empty. The first line leads.
 pub fn placeholder(area: Rect, buf: &mut Buffer, ink: &Ink, text: &str) {
     let lines = text.lines().enumerate();
-    let lines = lines.map(|(index, line)| ink.line(if index == 0 { Role::Text } else { Role::Muted }, line));
+    let lines = lines
+        .map(|(index, line)| ink.line(if index == 0 { Role::Text } else { Role::Muted }, line));
     centre(lines.flat_map(|line| wrap(line, area.width.into())).collect(), area, buf);
 }
 

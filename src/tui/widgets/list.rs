@@ -75,7 +75,8 @@ impl<T: Row> List<T> {
             query.split_whitespace().all(|word| haystack.contains(word))
         };
         let items = self.items();
-        self.shown = (0..items.len()).filter(|index| query.is_empty() || passes(&items[*index])).collect();
+        self.shown =
+            (0..items.len()).filter(|index| query.is_empty() || passes(&items[*index])).collect();
         let position = |id: &T::Id| self.rows().position(|item| item.id() == *id);
         let awaited = self.awaited.as_ref().and_then(position);
         let found = awaited.or_else(|| selected.as_ref().and_then(position));
@@ -115,7 +116,8 @@ impl<T: Row> List<T> {
 
     fn move_by(&mut self, rows: isize) {
         self.awaited = None;
-        self.cursor = self.cursor.saturating_add_signed(rows).min(self.shown.len().saturating_sub(1));
+        self.cursor =
+            self.cursor.saturating_add_signed(rows).min(self.shown.len().saturating_sub(1));
     }
 
     fn height(&self) -> usize {
@@ -172,7 +174,9 @@ impl<T: Row> List<T> {
         match self.items.as_deref() {
             None => return loading(inner, buf, ink),
             Some([]) => return placeholder(inner, buf, ink, empty),
-            Some(_) if self.shown.is_empty() => return placeholder(inner, buf, ink, "Nothing matches the filter"),
+            Some(_) if self.shown.is_empty() => {
+                return placeholder(inner, buf, ink, "Nothing matches the filter");
+            }
             Some(_) => {}
         }
         let (height, width) = (self.height(), usize::from(inner.width));
@@ -181,12 +185,20 @@ impl<T: Row> List<T> {
         let mut lines = Vec::new();
         for (index, item) in self.rows().enumerate().skip(self.top).take(height) {
             let padded = row(item, width).into_iter().chain(std::iter::repeat(Line::default()));
-            lines.extend(padded.take(T::HEIGHT).map(|line| marked(clip(line, width), index == self.cursor, ink)));
+            lines.extend(
+                padded
+                    .take(T::HEIGHT)
+                    .map(|line| marked(clip(line, width), index == self.cursor, ink)),
+            );
         }
         draw(lines, self.area, buf);
         if self.shown.len() > height {
             scrollbar(inner, buf, ink, self.top * T::HEIGHT, self.shown.len() * T::HEIGHT);
-            footnote(area, buf, ink.span(Role::Muted, format!("{} of {}", self.cursor + 1, self.shown.len())));
+            footnote(
+                area,
+                buf,
+                ink.span(Role::Muted, format!("{} of {}", self.cursor + 1, self.shown.len())),
+            );
         }
     }
 }

@@ -60,8 +60,10 @@ impl Query {
         if !self.is_active() {
             return area;
         }
-        let [rest, row] = Layout::vertical([Constraint::Fill(1), Constraint::Length(1)]).areas(area);
-        let [slash, text] = Layout::horizontal([Constraint::Length(1), Constraint::Fill(1)]).areas(row);
+        let [rest, row] =
+            Layout::vertical([Constraint::Fill(1), Constraint::Length(1)]).areas(area);
+        let [slash, text] =
+            Layout::horizontal([Constraint::Length(1), Constraint::Fill(1)]).areas(row);
         draw([ink.line(Role::Key, "/")], slash, buf);
         self.field.render(text, buf, ink, if self.typing { Focus::Here } else { Focus::Elsewhere });
         rest

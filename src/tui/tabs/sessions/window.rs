@@ -41,13 +41,21 @@ impl Window {
     /// Adds what a fetch brought, and drops as much from the other end.
     pub fn accept(&mut self, fetch: Fetch, mut events: Vec<Event>, keep: impl Fn(&Event) -> bool) {
         let full = events.len() == PAGE;
-        let (first, last) = (events.first().map(|event| event.id), events.last().map(|event| event.id));
+        let (first, last) =
+            (events.first().map(|event| event.id), events.last().map(|event| event.id));
         events.retain(keep);
         match fetch {
             Fetch::End | Fetch::From(_) => {
                 let first = first.unwrap_or(0);
-                let (has_older, has_newer) = if fetch == Fetch::End { (full, false) } else { (first > 1, full) };
-                *self = Self { events: events.into(), first, last: last.unwrap_or(0), has_older, has_newer };
+                let (has_older, has_newer) =
+                    if fetch == Fetch::End { (full, false) } else { (first > 1, full) };
+                *self = Self {
+                    events: events.into(),
+                    first,
+                    last: last.unwrap_or(0),
+                    has_older,
+                    has_newer,
+                };
             }
             Fetch::Older => {
                 (self.first, self.has_older) = (first.unwrap_or(self.first), full);

@@ -39,7 +39,11 @@ impl Compare {
     }
 
     fn others(&self) -> impl Iterator<Item = &Attempt> {
-        self.attempts().iter().enumerate().filter(|(index, _)| *index != self.cursor).map(|(_, attempt)| attempt)
+        self.attempts()
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| *index != self.cursor)
+            .map(|(_, attempt)| attempt)
     }
 
     fn diff_against(&self, attempt: &Attempt, cx: &mut Cx<Self>) {
@@ -47,48 +51,85 @@ impl Compare {
         if let [other] = others[..] {
             return cx.open(Viewer::between(other, attempt));
         }
-        let choices = others.into_iter().map(|other| Choice::new(Viewer::between(other, attempt), &other.name, &other.agent));
-        cx.pick(Picker::new(format!("Diff {} against", attempt.name), choices), |_, viewer, cx| cx.open(viewer));
+        let choices = others
+            .into_iter()
+            .map(|other| Choice::new(Viewer::between(other, attempt), &other.name, &other.agent));
+        cx.pick(Picker::new(format!("Diff {} against", attempt.name), choices), |_, viewer, cx| {
+            cx.open(viewer)
+        });
     }
 
     fn keep(&self, attempt: &Attempt, cx: &mut Cx<Self>) {
         let (id, name) = (attempt.session_id.clone(), attempt.name.clone());
-        let others = self.others().filter(|other| other.worktree_status != WorktreeStatus::Discarded);
+        let others =
+            self.others().filter(|other| other.worktree_status != WorktreeStatus::Discarded);
         let others: Vec<_> = others.map(|other| other.name.as_str()).collect();
-        let text = format!("Discards {}. Their work is saved first, and can be restored.", others.join(", "));
-        cx.confirm(Confirm::new(format!("Keep only {name}?"), "keep it", text).dangerous(), move |_, cx| {
-            let kept = id.clone();
-            cx.run(format!("Keeping {name}"), move |supervisor| supervisor.keep_attempt(&id), move |_, gone, cx| {
-                cx.notice(format!("Kept {name}, and discarded {}", count(gone.len(), "attempt")));
-                cx.goto(Place::Worktree(kept));
-            });
-        });
+        let text = format!(
+            "Discards {}. Their work is saved first, and can be restored.",
+            others.join(", ")
+        );
+        cx.confirm(
+            Confirm::new(format!("Keep only {name}?"), "keep it", text).dangerous(),
+            move |_, cx| {
+                let kept = id.clone();
+                cx.run(
+                    format!("Keeping {name}"),
+                    move |supervisor| supervisor.keep_attempt(&id),
+                    move |_, gone, cx| {
+                        cx.notice(format!(
+                            "Kept {name}, and discarded {}",
+                            count(gone.len(), "attempt")
+                        ));
+                        cx.goto(Place::Worktree(kept));
+                    },
+                );
+            },
+        );
     }
 
     fn column(&self, attempt: &Attempt, width: usize, ink: &Ink) -> Vec<Line<'static>> {
         // The least of a figure is marked among the attempts that could land as they are.
-        let sound = |it: &&Attempt| matches!(it.tests, Some(TestStatus::Passed | TestStatus::NotConfigured)) && it.size.files > 0;
+        let sound = |it: &&Attempt| {
+            matches!(it.tests, Some(TestStatus::Passed | TestStatus::NotConfigured))
+                && it.size.files > 0
+        };
         let least = |figure: fn(&Attempt) -> Option<f64>| {
-            let mut rivals = self.attempts().iter().filter(sound).filter(|it| it.session_id != attempt.session_id).peekable();
-            let wins = sound(&attempt) && rivals.peek().is_some() && figure(attempt).is_some() && rivals.all(|it| figure(attempt) < figure(it));
+            let mut rivals = self
+                .attempts()
+                .iter()
+                .filter(sound)
+                .filter(|it| it.session_id != attempt.session_id)
+                .peekable();
+            let wins = sound(&attempt)
+                && rivals.peek().is_some()
+                && figure(attempt).is_some()
+                && rivals.all(|it| figure(attempt) < figure(it));
             Vec::from_iter(wins.then(|| ink.span(Role::Success, " ★")))
         };
         let (mark, role) = status::of_session(attempt.status);
         let status = match attempt.worktree_status {
-            WorktreeStatus::Active | WorktreeStatus::Ready => ink.line(role, format!("{mark} {}", attempt.status)),
-            closed @ (WorktreeStatus::Integrated | WorktreeStatus::Discarded) => ink.line(Role::Muted, closed.to_string()),
+            WorktreeStatus::Active | WorktreeStatus::Ready => {
+                ink.line(role, format!("{mark} {}", attempt.status))
+            }
+            closed @ (WorktreeStatus::Integrated | WorktreeStatus::Discarded) => {
+                ink.line(Role::Muted, closed.to_string())
+            }
         };
         let mut size = facts::size(attempt.size, ink);
         size.extend(least(|it| Some((it.size.added + it.size.removed) as f64)));
         let time = ink.span(Role::Text, figures::duration(attempt.working_ms));
-        let usage = figures::usage(&attempt.usage).map_or(ink.span(Role::Faint, "not reported"), |it| ink.span(Role::Text, it));
+        let usage = figures::usage(&attempt.usage)
+            .map_or(ink.span(Role::Faint, "not reported"), |it| ink.span(Role::Text, it));
         let mut doc = Doc::new(ink, width);
         doc.rows = vec![
             facts::path(&attempt.name, width, Role::Strong, ink).into(),
             Line::default(),
             ink.line(Role::Text, &attempt.agent),
             status,
-            attempt.tests.map_or(ink.span(Role::Faint, "no review yet"), |tests| facts::verdict(tests, ink)).into(),
+            attempt
+                .tests
+                .map_or(ink.span(Role::Faint, "no review yet"), |tests| facts::verdict(tests, ink))
+                .into(),
             size.into(),
             match attempt.flags.len() {
                 0 => ink.line(Role::Faint, "none"),
@@ -110,8 +151,11 @@ impl View for Compare {
     const TITLE: &'static str = "Comparing attempts";
     const BINDINGS: &'static [Binding<Action>] = &[
         Binding::new("open", "enter", Action::Open, "Read this attempt's diff").footer("read"),
-        Binding::new("against", "d", Action::Against, "Diff it against another attempt").footer("diff against"),
-        Binding::new("keep", "K", Action::Keep, "Keep it, and discard the other attempts").footer("keep").changes(),
+        Binding::new("against", "d", Action::Against, "Diff it against another attempt")
+            .footer("diff against"),
+        Binding::new("keep", "K", Action::Keep, "Keep it, and discard the other attempts")
+            .footer("keep")
+            .changes(),
     ];
 
     fn offer(&self, action: Action) -> Offer {
@@ -119,9 +163,17 @@ impl View for Compare {
         let is_there = |it: &Attempt| it.worktree_status != WorktreeStatus::Discarded;
         match action {
             Action::Open => Offer::Yes,
-            Action::Against => Offer::when(attempt.tree.is_some() && self.others().any(|other| other.tree.is_some()), "That takes two attempts with a review"),
-            Action::Keep if self.sessions.len() > 1 => Offer::No("Only one of the attempts at a goal can be kept; discard others in the list".into()),
-            Action::Keep => Offer::when(is_there(attempt) && self.others().any(is_there), "That takes two attempts that are not discarded"),
+            Action::Against => Offer::when(
+                attempt.tree.is_some() && self.others().any(|other| other.tree.is_some()),
+                "That takes two attempts with a review",
+            ),
+            Action::Keep if self.sessions.len() > 1 => Offer::No(
+                "Only one of the attempts at a goal can be kept; discard others in the list".into(),
+            ),
+            Action::Keep => Offer::when(
+                is_there(attempt) && self.others().any(is_there),
+                "That takes two attempts that are not discarded",
+            ),
         }
     }
 
@@ -147,7 +199,8 @@ impl View for Compare {
             _ => nav.rows(1),
         };
         let last = self.attempts().len().saturating_sub(1);
-        step.inspect(|step| self.cursor = self.cursor.saturating_add_signed(*step).min(last)).is_some()
+        step.inspect(|step| self.cursor = self.cursor.saturating_add_signed(*step).min(last))
+            .is_some()
     }
 
     fn hints(&self) -> Vec<(Nav, &'static str)> {
@@ -156,11 +209,18 @@ impl View for Compare {
 
     fn refresh(&mut self, cx: &mut Cx<Self>) {
         let sessions = self.sessions.clone();
-        cx.load("attempts", move |supervisor: &Supervisor| supervisor.compare(&sessions), |page, attempts, _| {
-            let first = page.attempts.replace(attempts).is_none();
-            let asked = page.attempts().iter().position(|attempt| first && attempt.session_id == page.sessions[0]);
-            page.cursor = asked.unwrap_or(page.cursor);
-        });
+        cx.load(
+            "attempts",
+            move |supervisor: &Supervisor| supervisor.compare(&sessions),
+            |page, attempts, _| {
+                let first = page.attempts.replace(attempts).is_none();
+                let asked = page
+                    .attempts()
+                    .iter()
+                    .position(|attempt| first && attempt.session_id == page.sessions[0]);
+                page.cursor = asked.unwrap_or(page.cursor);
+            },
+        );
     }
 
     fn render(&mut self, area: Rect, buf: &mut Buffer, ink: &Ink) {
@@ -170,17 +230,35 @@ impl View for Compare {
             Some(Err(problem)) => return placeholder(inner, buf, ink, &problem.with_hint()),
             Some(Ok(attempts)) => attempts.len(),
         };
-        let [labels, table] = Layout::horizontal([Constraint::Length(LABEL_WIDTH), Constraint::Fill(1)]).areas(inner);
+        let [labels, table] =
+            Layout::horizontal([Constraint::Length(LABEL_WIDTH), Constraint::Fill(1)]).areas(inner);
         draw(LABELS.map(|label| ink.line(Role::Muted, label)), labels, buf);
-        let fitting = (table.width / COLUMN_WIDTH.0).clamp(1, u16::try_from(total).unwrap_or(u16::MAX).max(1));
+        let fitting = (table.width / COLUMN_WIDTH.0)
+            .clamp(1, u16::try_from(total).unwrap_or(u16::MAX).max(1));
         let width = (table.width / fitting).min(COLUMN_WIDTH.1);
         let first = (self.cursor + 1).saturating_sub(fitting.into());
-        self.columns = (first..total).zip(0..fitting).map(|(index, slot)| (index, Rect { x: table.x + slot * width, width, ..table })).collect();
+        self.columns = (first..total)
+            .zip(0..fitting)
+            .map(|(index, slot)| (index, Rect { x: table.x + slot * width, width, ..table }))
+            .collect();
         for &(index, place) in &self.columns {
             let room = usize::from(width).saturating_sub(2);
             let rows = self.column(&self.attempts()[index], room, ink).into_iter().enumerate();
-            draw(rows.map(|(row, line)| marked(clip(line, room), index == self.cursor && row < LABELS.len(), ink)), place, buf);
+            draw(
+                rows.map(|(row, line)| {
+                    marked(clip(line, room), index == self.cursor && row < LABELS.len(), ink)
+                }),
+                place,
+                buf,
+            );
         }
-        footnote(area, buf, ink.span(Role::Muted, format!("★ least of those that can land · {} of {total}", self.cursor + 1)));
+        footnote(
+            area,
+            buf,
+            ink.span(
+                Role::Muted,
+                format!("★ least of those that can land · {} of {total}", self.cursor + 1),
+            ),
+        );
     }
 }

@@ -1,12 +1,12 @@
 //! The changes to a worktree other than landing it. One that removes something asks first.
 
 use super::facts;
-use crate::model::review::{Collection, Leftovers, Review, UndoMethod, Update, Worktree};
 use crate::model::Result;
-use crate::tui::framework::jobs::{Job, Lane};
+use crate::model::review::{Collection, Leftovers, Review, UndoMethod, Update, Worktree};
 use crate::model::text::count;
 use crate::supervisor::Supervisor;
 use crate::tui::framework::context::{Effect, Then};
+use crate::tui::framework::jobs::{Job, Lane};
 use crate::tui::framework::mounted::mount;
 use crate::tui::prelude::*;
 
@@ -47,9 +47,13 @@ pub fn discard<V: View>(worktree: &Worktree, cx: &mut Cx<V>) {
 
 pub fn restore<V: View>(worktree: &Worktree, cx: &mut Cx<V>) {
     let id = worktree.session_id.clone();
-    cx.run(format!("Restoring {}", worktree.name), move |supervisor| block_on(supervisor.restore(&id)), |_, (worktree, warnings), cx| {
-        cx.emit(outcome(format!("Restored {}", worktree.name), warnings));
-    });
+    cx.run(
+        format!("Restoring {}", worktree.name),
+        move |supervisor| block_on(supervisor.restore(&id)),
+        |_, (worktree, warnings), cx| {
+            cx.emit(outcome(format!("Restored {}", worktree.name), warnings));
+        },
+    );
 }
 
 pub fn undo<V: View>(worktree: &Worktree, cx: &mut Cx<V>) {
@@ -59,15 +63,22 @@ pub fn undo<V: View>(worktree: &Worktree, cx: &mut Cx<V>) {
         "Takes {commit} back from {}. If it is the last commit and unpublished, the branch moves back; otherwise a new commit reverses it. The work returns to the worktree.",
         target(worktree)
     );
-    cx.confirm(Confirm::new(format!("Undo the integration of {name}?"), "undo", text).dangerous(), move |_, cx| {
-        cx.run(format!("Undoing {name}"), move |supervisor| supervisor.undo(&id, None), |_, undo, cx| {
-            let (branch, commit) = (&undo.branch, facts::short(&undo.commit));
-            cx.notice(match undo.method {
-                UndoMethod::Reset => format!("Moved {branch} back to {commit}"),
-                UndoMethod::Revert => format!("Reverted it on {branch} with {commit}"),
-            });
-        });
-    });
+    cx.confirm(
+        Confirm::new(format!("Undo the integration of {name}?"), "undo", text).dangerous(),
+        move |_, cx| {
+            cx.run(
+                format!("Undoing {name}"),
+                move |supervisor| supervisor.undo(&id, None),
+                |_, undo, cx| {
+                    let (branch, commit) = (&undo.branch, facts::short(&undo.commit));
+                    cx.notice(match undo.method {
+                        UndoMethod::Reset => format!("Moved {branch} back to {commit}"),
+                        UndoMethod::Revert => format!("Reverted it on {branch} with {commit}"),
+                    });
+                },
+            );
+        },
+    );
 }
 
 pub fn update<V: View>(worktree: &Worktree, cx: &mut Cx<V>) {
@@ -82,7 +93,9 @@ pub fn update<V: View>(worktree: &Worktree, cx: &mut Cx<V>) {
         let said = update.map(|update| match (update.moved, update.conflicts.len()) {
             (false, _) => format!("{name} is already up to date with {}", update.target),
             (true, 0) => format!("Updated {name} to {}", update.target),
-            (true, files) => format!("Updated {name}; its agent is resolving {}", count(files, "file")),
+            (true, files) => {
+                format!("Updated {name}; its agent is resolving {}", count(files, "file"))
+            }
         });
         said.map_or_else(Effect::Fail, |text| Effect::Notice(Role::Success, text))
     });
@@ -90,32 +103,59 @@ pub fn update<V: View>(worktree: &Worktree, cx: &mut Cx<V>) {
 }
 
 pub fn collect<V: View>(cx: &mut Cx<V>) {
-    let freed = |it: &Collection| facts::bytes(it.removed.iter().map(|worktree| worktree.disk_bytes).sum());
-    cx.run("Finding work that has landed", |supervisor| supervisor.collect_worktrees(true), move |_, plan, cx| {
-        if plan.removed.is_empty() {
-            return cx.warn("Nothing to remove: every worktree holds work that has not landed");
-        }
-        let title = format!("Remove {} and free {}?", count(plan.removed.len(), "worktree"), freed(&plan));
-        let confirm = Confirm::with_body(title, "remove", move |doc| {
-            for (heading, worktrees) in [("Removed", &plan.removed), ("Kept", &plan.kept)].into_iter().filter(|(_, it)| !it.is_empty()) {
-                doc.heading(heading);
-                for it in worktrees {
-                    doc.line(facts::spaced([doc.ink.span(Role::Strong, &it.name), doc.ink.span(Role::Muted, &it.reason)]));
-                }
+    let freed =
+        |it: &Collection| facts::bytes(it.removed.iter().map(|worktree| worktree.disk_bytes).sum());
+    cx.run(
+        "Finding work that has landed",
+        |supervisor| supervisor.collect_worktrees(true),
+        move |_, plan, cx| {
+            if plan.removed.is_empty() {
+                return cx.warn("Nothing to remove: every worktree holds work that has not landed");
             }
-        });
-        cx.confirm(confirm.dangerous(), move |_, cx| {
-            cx.run("Removing worktrees", |supervisor| supervisor.collect_worktrees(false), move |_, done, cx| {
-                cx.notice(format!("Removed {} and freed {}", count(done.removed.len(), "worktree"), freed(&done)));
+            let title = format!(
+                "Remove {} and free {}?",
+                count(plan.removed.len(), "worktree"),
+                freed(&plan)
+            );
+            let confirm = Confirm::with_body(title, "remove", move |doc| {
+                for (heading, worktrees) in [("Removed", &plan.removed), ("Kept", &plan.kept)]
+                    .into_iter()
+                    .filter(|(_, it)| !it.is_empty())
+                {
+                    doc.heading(heading);
+                    for it in worktrees {
+                        doc.line(facts::spaced([
+                            doc.ink.span(Role::Strong, &it.name),
+                            doc.ink.span(Role::Muted, &it.reason),
+                        ]));
+                    }
+                }
             });
-        });
-    });
+            cx.confirm(confirm.dangerous(), move |_, cx| {
+                cx.run(
+                    "Removing worktrees",
+                    |supervisor| supervisor.collect_worktrees(false),
+                    move |_, done, cx| {
+                        cx.notice(format!(
+                            "Removed {} and freed {}",
+                            count(done.removed.len(), "worktree"),
+                            freed(&done)
+                        ));
+                    },
+                );
+            });
+        },
+    );
 }
 
 pub fn harvest<V: View>(worktree: &Worktree, cx: &mut Cx<V>, then: impl Then<V, Option<Review>>) {
     let (id, name) = (worktree.session_id.clone(), worktree.name.clone());
-    cx.run(format!("Reviewing and testing {name}"), move |supervisor| block_on(supervisor.harvest(&id)), move |view, report, cx| {
-        cx.notice(format!("Reviewed {name} as it is now"));
-        then(view, report.review, cx);
-    });
+    cx.run(
+        format!("Reviewing and testing {name}"),
+        move |supervisor| block_on(supervisor.harvest(&id)),
+        move |view, report, cx| {
+            cx.notice(format!("Reviewed {name} as it is now"));
+            then(view, report.review, cx);
+        },
+    );
 }

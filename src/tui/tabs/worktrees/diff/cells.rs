@@ -10,7 +10,8 @@ use crate::model::text::visible_line;
 
 /// Yields where each character starts, and what is drawn for it.
 pub fn symbols(text: &str) -> impl Iterator<Item = (usize, Cow<'_, str>)> {
-    text.grapheme_indices(true).map(|(at, symbol)| (at, if symbol == "\t" { "    ".into() } else { visible_line(symbol) }))
+    text.grapheme_indices(true)
+        .map(|(at, symbol)| (at, if symbol == "\t" { "    ".into() } else { visible_line(symbol) }))
 }
 
 /// Cuts a line into pieces that fit `room`, after a space where one is near the end.

@@ -42,7 +42,9 @@ impl Colours {
     /// Returns the lines that a pass must colour for `shown`, which are in order, to look right.
     pub fn missing(&self, pass: Pass, sheet: &Sheet, shown: &[usize]) -> Vec<usize> {
         match (pass, shown.last()) {
-            (Pass::Draft, _) if shown.iter().any(|line| self.get(*line).is_none()) => shown.to_vec(),
+            (Pass::Draft, _) if shown.iter().any(|line| self.get(*line).is_none()) => {
+                shown.to_vec()
+            }
             // A parser cannot move between threads, so each pass starts over, and goes twice as far.
             (Pass::Exact, Some(last)) if (self.exact.len()..MOST_EXACT).contains(last) => {
                 (0..(2 * last + LEAST_EXACT).min(sheet.lines.len())).collect()
@@ -73,7 +75,8 @@ pub fn paint(sheet: &Arc<Sheet>, path: &str, lines: &[usize]) -> Vec<(usize, Pai
             let removed = entry.kind == LineKind::Removed;
             let changed = entry.partner.map(|partner| {
                 let other = sheet.text(partner);
-                let [before, after] = if removed { words::changed(text, other) } else { words::changed(other, text) };
+                let [before, after] =
+                    if removed { words::changed(text, other) } else { words::changed(other, text) };
                 if removed { before } else { after }
             });
             let tokens = if removed { &mut old } else { &mut new }.line(text);

@@ -35,10 +35,16 @@ impl Diff {
     /// Yields the rows from the cursor's neighbour on.
     pub(super) fn walk(&self, towards: Towards) -> impl Iterator<Item = At> {
         let step = move |at: &At| match towards {
-            Towards::End if at.row + 1 < self.files.get(at.file)?.rows.len() => Some(At { row: at.row + 1, ..*at }),
-            Towards::End => (at.file + 1 < self.files.len()).then_some(At { file: at.file + 1, row: 0 }),
+            Towards::End if at.row + 1 < self.files.get(at.file)?.rows.len() => {
+                Some(At { row: at.row + 1, ..*at })
+            }
+            Towards::End => {
+                (at.file + 1 < self.files.len()).then_some(At { file: at.file + 1, row: 0 })
+            }
             Towards::Start if at.row > 0 => Some(At { row: at.row - 1, ..*at }),
-            Towards::Start => at.file.checked_sub(1).map(|file| At { file, row: self.files[file].rows.len() - 1 }),
+            Towards::Start => {
+                at.file.checked_sub(1).map(|file| At { file, row: self.files[file].rows.len() - 1 })
+            }
         };
         std::iter::successors(step(&self.cursor), step)
     }
@@ -48,7 +54,9 @@ impl Diff {
         let mut rows: Vec<_> = self.walk(Towards::Start).take(self.above + margin).collect();
         rows.reverse();
         rows.extend(self.file().map(|_| self.cursor));
-        rows.extend(self.walk(Towards::End).take(self.height().saturating_sub(self.above + 1) + margin));
+        rows.extend(
+            self.walk(Towards::End).take(self.height().saturating_sub(self.above + 1) + margin),
+        );
         rows
     }
 
@@ -65,7 +73,11 @@ impl Diff {
             let rows = file.rows.get(..=self.cursor.row)?;
             let line = rows.iter().rev().find_map(Row::line)?;
             let (side, number) = file.sheet()?.lines[line].address();
-            Some(Spot::Line(side, number, self.cursor.row - rows.iter().position(|row| row.holds(line))?))
+            Some(Spot::Line(
+                side,
+                number,
+                self.cursor.row - rows.iter().position(|row| row.holds(line))?,
+            ))
         };
         self.aim.or_else(here).unwrap_or(Spot::Header)
     }
@@ -78,8 +90,12 @@ impl Diff {
         let row = match spot {
             Spot::Header => None,
             Spot::End => Some(rows.len().saturating_sub(2)),
-            Spot::Comment(id) => rows.iter().position(|row| matches!(row, Row::Comment(other, ..) if *other == id)),
-            Spot::Line(side, number, below) => sheet.and_then(|it| of_line(it.find(side, number))).map(|row| row + below),
+            Spot::Comment(id) => {
+                rows.iter().position(|row| matches!(row, Row::Comment(other, ..) if *other == id))
+            }
+            Spot::Line(side, number, below) => {
+                sheet.and_then(|it| of_line(it.find(side, number))).map(|row| row + below)
+            }
             Spot::FirstHunk => sheet.and_then(|it| of_line(it.first_change(it.hunks.first()?))),
             Spot::LastHunk => sheet.and_then(|it| of_line(it.first_change(it.hunks.last()?))),
         };
@@ -106,7 +122,9 @@ impl Diff {
     pub fn step_file(&mut self, towards: Towards) {
         match towards {
             Towards::End => self.jump(self.cursor.file + 1, Spot::Header),
-            Towards::Start if self.cursor.row > 0 && !self.in_tree => self.jump(self.cursor.file, Spot::Header),
+            Towards::Start if self.cursor.row > 0 && !self.in_tree => {
+                self.jump(self.cursor.file, Spot::Header)
+            }
             Towards::Start => self.jump(self.cursor.file.saturating_sub(1), Spot::Header),
         }
     }
@@ -114,7 +132,9 @@ impl Diff {
     /// Goes to the next file that is not marked, going round the end.
     pub fn next_unreviewed(&mut self) {
         let (here, count) = (self.cursor.file, self.files.len());
-        if let Some(file) = (here..here + count).map(|file| file % count).find(|file| !self.files[*file].reviewed) {
+        if let Some(file) =
+            (here..here + count).map(|file| file % count).find(|file| !self.files[*file].reviewed)
+        {
             self.jump(file, Spot::Header);
         }
     }
@@ -126,12 +146,19 @@ impl Diff {
         let within = file.sheet().and_then(|sheet| {
             let starts = |row: &Row| {
                 let first = row.pieces().find(|piece| piece.bytes.start == 0)?.line;
-                (sheet.first_change(sheet.hunk_at(first)?) == first).then(|| sheet.lines[first].address())
+                (sheet.first_change(sheet.hunk_at(first)?) == first)
+                    .then(|| sheet.lines[first].address())
             };
-            if towards == Towards::End { after.iter().find_map(starts) } else { before.iter().rev().find_map(starts) }
+            if towards == Towards::End {
+                after.iter().find_map(starts)
+            } else {
+                before.iter().rev().find_map(starts)
+            }
         });
         let (next, spot) = match (within, towards) {
-            (Some((side, number)), _) => return self.jump(self.cursor.file, Spot::Line(side, number, 0)),
+            (Some((side, number)), _) => {
+                return self.jump(self.cursor.file, Spot::Line(side, number, 0));
+            }
             (None, Towards::End) => (self.cursor.file + 1, Spot::FirstHunk),
             (None, Towards::Start) => (self.cursor.file.wrapping_sub(1), Spot::LastHunk),
         };
@@ -142,7 +169,9 @@ impl Diff {
 
     /// Moves the cursor, and returns how far it went. A selection keeps it in its file.
     fn step(&mut self, rows: isize) -> isize {
-        let path = self.walk(if rows < 0 { Towards::Start } else { Towards::End }).take(rows.unsigned_abs());
+        let path = self
+            .walk(if rows < 0 { Towards::Start } else { Towards::End })
+            .take(rows.unsigned_abs());
         let path = path.take_while(|at| self.anchor.is_none() || at.file == self.cursor.file);
         let Some((moved, at)) = (1..).zip(path).last() else { return 0 };
         (self.cursor, self.aim) = (at, None);
@@ -153,7 +182,9 @@ impl Diff {
         let last = self.files.len().saturating_sub(1);
         match (nav, nav.in_detail().unwrap_or(nav).rows(self.height())) {
             (Nav::DetailDown | Nav::DetailUp, Some(rows)) => _ = self.step(rows),
-            (_, Some(rows)) if self.in_tree => self.jump(self.cursor.file.saturating_add_signed(rows).min(last), Spot::Header),
+            (_, Some(rows)) if self.in_tree => {
+                self.jump(self.cursor.file.saturating_add_signed(rows).min(last), Spot::Header)
+            }
             (Nav::Top, _) if self.anchor.is_none() => self.jump(0, Spot::Header),
             (Nav::Bottom, _) if self.anchor.is_none() => {
                 self.place(last, Spot::End);
@@ -182,13 +213,20 @@ impl Diff {
     /// Takes the mouse.
     pub fn point(&mut self, input: &Input) -> bool {
         match *input {
-            Input::Wheel(at, rows) if self.tree.contains(at) => self.jump(self.cursor.file.saturating_add_signed(rows.signum()), Spot::Header),
+            Input::Wheel(at, rows) if self.tree.contains(at) => {
+                self.jump(self.cursor.file.saturating_add_signed(rows.signum()), Spot::Header)
+            }
             Input::Wheel(_, rows) => _ = self.step(rows),
-            Input::Click(at) if self.tree.contains(at) => self.jump(self.tree.file_at(at).unwrap_or(self.cursor.file), Spot::Header),
+            Input::Click(at) if self.tree.contains(at) => {
+                self.jump(self.tree.file_at(at).unwrap_or(self.cursor.file), Spot::Header)
+            }
             Input::Click(at) if self.area.contains(at) => {
-                let moved = self.step(usize::from(at.y - self.area.y).cast_signed() - self.above.cast_signed());
+                let moved = self
+                    .step(usize::from(at.y - self.area.y).cast_signed() - self.above.cast_signed());
                 (self.above, self.in_tree) = (self.above.saturating_add_signed(moved), false);
-                if matches!(self.row(), Some(Row::Gap(_))) || self.file().is_some_and(|file| file.folded) {
+                if matches!(self.row(), Some(Row::Gap(_)))
+                    || self.file().is_some_and(|file| file.folded)
+                {
                     self.expand();
                 }
             }

@@ -19,9 +19,9 @@ mod words;
 use std::collections::HashMap;
 
 pub use self::colour::Pass;
+use self::cursor::At;
 pub use self::cursor::{Spot, Towards};
 pub use self::file::{Chosen, File};
-use self::cursor::At;
 use self::rows::{Row, Shape};
 use self::tree::Tree;
 use crate::model::review::{Choice, DiffOptions, DiffSize, FileChange};
@@ -61,15 +61,22 @@ impl Diff {
     /// Shows these files. One that has not changed stays as the reader left it.
     pub fn show(&mut self, changes: &[FileChange]) {
         let here = self.file().map(|file| (file.change.path.clone(), self.spot()));
-        let mut known: HashMap<_, _> = self.files.drain(..).map(|file| (file.change.clone(), file)).collect();
-        self.files = changes.iter().map(|it| known.remove(it).unwrap_or_else(|| File::new(it.clone()))).collect();
+        let mut known: HashMap<_, _> =
+            self.files.drain(..).map(|file| (file.change.clone(), file)).collect();
+        self.files = changes
+            .iter()
+            .map(|it| known.remove(it).unwrap_or_else(|| File::new(it.clone())))
+            .collect();
         self.files.sort_by(|one, other| one.change.path.cmp(&other.change.path));
-        self.tree = Tree::new(&self.files.iter().map(|file| file.change.path.as_str()).collect::<Vec<_>>());
+        self.tree =
+            Tree::new(&self.files.iter().map(|file| file.change.path.as_str()).collect::<Vec<_>>());
         self.size = DiffSize::of(changes);
         self.edition += 1;
         (self.cursor, self.aim, self.anchor) = (At::default(), None, None);
         self.lay_out(0..self.files.len());
-        if let Some((file, spot)) = here.and_then(|(path, spot)| Some((self.position(&path)?, spot))) {
+        if let Some((file, spot)) =
+            here.and_then(|(path, spot)| Some((self.position(&path)?, spot)))
+        {
             self.place(file, spot);
         }
     }
@@ -161,21 +168,34 @@ impl Diff {
         let gap = |row: &Row| if let Row::Gap(lines) = row { Some(lines.clone()) } else { None };
         let last = file.sheet().map_or(0, |sheet| sheet.lines.len());
         let on_gap = self.row().and_then(gap).is_some();
-        let before = file.rows[..=self.cursor.row].iter().rev().find_map(gap).filter(|it| !on_gap || it.end < last);
-        let after = file.rows[self.cursor.row..].iter().find_map(gap).filter(|it| !on_gap || it.start > 0);
-        let before = before.map(|lines| lines.end.saturating_sub(MORE_CONTEXT).max(lines.start)..lines.end);
+        let before = file.rows[..=self.cursor.row]
+            .iter()
+            .rev()
+            .find_map(gap)
+            .filter(|it| !on_gap || it.end < last);
+        let after =
+            file.rows[self.cursor.row..].iter().find_map(gap).filter(|it| !on_gap || it.start > 0);
+        let before =
+            before.map(|lines| lines.end.saturating_sub(MORE_CONTEXT).max(lines.start)..lines.end);
         let after = after.map(|lines| lines.start..lines.end.min(lines.start + MORE_CONTEXT));
         // The cursor follows what remains of its gap, so that the key can be pressed again.
-        let rest = after.as_ref().filter(|_| on_gap).map(|lines| (lines.end.min(last - 1), lines.len()));
+        let rest =
+            after.as_ref().filter(|_| on_gap).map(|lines| (lines.end.min(last - 1), lines.len()));
         self.update_file(|file| file.revealed.extend(before.into_iter().chain(after)));
         if let Some((line, moved)) = rest {
             self.above += moved;
-            self.cursor.row = self.files[self.cursor.file].rows.iter().position(|row| row.holds(line)).unwrap_or(0);
+            self.cursor.row = self.files[self.cursor.file]
+                .rows
+                .iter()
+                .position(|row| row.holds(line))
+                .unwrap_or(0);
         }
     }
 
     pub fn show_whole_file(&mut self) {
-        self.update_file(|file| (file.folded, file.revealed) = (false, Vec::from_iter(std::iter::once(0..usize::MAX))));
+        self.update_file(|file| {
+            (file.folded, file.revealed) = (false, Vec::from_iter(std::iter::once(0..usize::MAX)))
+        });
     }
 
     pub fn show_only_hunks(&mut self) {

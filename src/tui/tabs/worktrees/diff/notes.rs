@@ -20,9 +20,12 @@ pub fn of(file: &File) -> Vec<String> {
         _ => {}
     }
     let Some(sheet) = file.sheet() else { return notes };
-    let replaced = [(Side::Old, &change.old), (Side::New, &change.new)].into_iter().any(|(side, version)| {
-        version.as_ref().is_some_and(|it| it.kind.is_regular() && it.bytes != sheet.bytes(side) as u64)
-    });
+    let replaced =
+        [(Side::Old, &change.old), (Side::New, &change.new)].into_iter().any(|(side, version)| {
+            version
+                .as_ref()
+                .is_some_and(|it| it.kind.is_regular() && it.bytes != sheet.bytes(side) as u64)
+        });
     let more = [
         (sheet.crlf, "CRLF line endings"),
         (replaced, "not UTF-8: \u{fffd} stands for other bytes"),
@@ -35,7 +38,9 @@ pub fn of(file: &File) -> Vec<String> {
 fn kind(change: &FileChange) -> Option<String> {
     let [old, new] = [&change.old, &change.new].map(|version| version.as_ref().map(|it| it.kind));
     match (old, new) {
-        (Some(old), Some(new)) if old != new => Some(format!("{old} → {new} (mode {} → {})", old.mode(), new.mode())),
+        (Some(old), Some(new)) if old != new => {
+            Some(format!("{old} → {new} (mode {} → {})", old.mode(), new.mode()))
+        }
         (Some(FileKind::Executable), Some(_)) => None,
         _ => new.or(old).filter(|kind| *kind != FileKind::File).map(|kind| kind.to_string()),
     }

@@ -60,7 +60,8 @@ impl Row {
     }
 
     pub fn holds(&self, line: usize) -> bool {
-        matches!(self, Self::Gap(lines) if lines.contains(&line)) || self.pieces().any(|piece| piece.line == line)
+        matches!(self, Self::Gap(lines) if lines.contains(&line))
+            || self.pieces().any(|piece| piece.line == line)
     }
 }
 
@@ -77,13 +78,20 @@ impl Shape {
 
     /// Returns the room for code beside one column of numbers and a sign, or beside two.
     pub fn room(self, split: bool, digits: usize) -> usize {
-        let (width, columns) = if split { (self.half(), 1) } else { (self.width.saturating_sub(MARGIN), 2) };
+        let (width, columns) =
+            if split { (self.half(), 1) } else { (self.width.saturating_sub(MARGIN), 2) };
         width.saturating_sub(columns * (digits + 1) + 2).max(1)
     }
 }
 
 pub fn lay_out(file: &File, shape: Shape) -> Vec<Row> {
-    let mut layout = Layout { rows: vec![Row::Header], shape, split: shape.splits(file), is_link: file.language().is_empty(), comments: BTreeMap::new() };
+    let mut layout = Layout {
+        rows: vec![Row::Header],
+        shape,
+        split: shape.splits(file),
+        is_link: file.language().is_empty(),
+        comments: BTreeMap::new(),
+    };
     for flag in &file.flags {
         let line = flag.line.map(|line| format!("line {line} ")).unwrap_or_default();
         layout.note(Role::Warning, &format!("⚑ {line}{}", flag.message));
@@ -97,7 +105,11 @@ pub fn lay_out(file: &File, shape: Shape) -> Vec<Row> {
     }
     for comment in &file.comments {
         match file.sheet().filter(|sheet| !comment.outdated && !sheet.lines.is_empty()) {
-            Some(sheet) => layout.comments.entry(sheet.find(comment.place.side, comment.place.end_line)).or_default().push(comment),
+            Some(sheet) => layout
+                .comments
+                .entry(sheet.find(comment.place.side, comment.place.end_line))
+                .or_default()
+                .push(comment),
             None if file.is_wanting() => {}
             None => layout.comment(comment),
         }
@@ -114,8 +126,10 @@ pub fn lay_out(file: &File, shape: Shape) -> Vec<Row> {
 /// Returns for each line whether it is in a hunk, was asked for, or has a comment.
 fn shown(file: &File, sheet: &Sheet) -> Vec<bool> {
     let mut shown = vec![false; sheet.lines.len()];
-    let attached = file.comments.iter().filter(|comment| !comment.outdated).map(|comment| &comment.place);
-    let commented = attached.map(|at| sheet.find(at.side, at.line)..sheet.find(at.side, at.end_line) + 1);
+    let attached =
+        file.comments.iter().filter(|comment| !comment.outdated).map(|comment| &comment.place);
+    let commented =
+        attached.map(|at| sheet.find(at.side, at.line)..sheet.find(at.side, at.end_line) + 1);
     let hunks = sheet.hunks.iter().map(|hunk| hunk.lines.clone());
     for lines in hunks.chain(file.revealed.iter().cloned()).chain(commented) {
         shown.iter_mut().take(lines.end).skip(lines.start).for_each(|line| *line = true);
@@ -137,7 +151,9 @@ impl Layout<'_> {
     fn wrapped(&mut self, text: &str, row: impl Fn(String) -> Row) {
         let room = self.shape.width.saturating_sub(MARGIN + INDENT + 3);
         for line in text.lines() {
-            self.rows.extend(cells::pieces(line, room).into_iter().map(|piece| row(line[piece].to_owned())));
+            self.rows.extend(
+                cells::pieces(line, room).into_iter().map(|piece| row(line[piece].to_owned())),
+            );
         }
     }
 
@@ -146,7 +162,8 @@ impl Layout<'_> {
     }
 
     fn comment(&mut self, comment: &Comment) {
-        let mut add = |role, text: &str| self.wrapped(text, |text| Row::Comment(comment.id, role, text));
+        let mut add =
+            |role, text: &str| self.wrapped(text, |text| Row::Comment(comment.id, role, text));
         add(Role::DiffComment, &caption(comment));
         if comment.outdated {
             add(Role::Quote, &comment.quote);
@@ -175,7 +192,9 @@ impl Layout<'_> {
         let (mut removed, mut added) = sheet.block(at);
         let end = added.end;
         while !removed.is_empty() || !added.is_empty() {
-            let alone = |lines: &Range<usize>| !lines.is_empty() && sheet.lines[lines.start].partner.is_none();
+            let alone = |lines: &Range<usize>| {
+                !lines.is_empty() && sheet.lines[lines.start].partner.is_none()
+            };
             let pair = match (alone(&removed), alone(&added)) {
                 (true, false) => [removed.next(), None],
                 (false, true) => [None, added.next()],
@@ -187,9 +206,14 @@ impl Layout<'_> {
     }
 
     fn code(&mut self, sheet: &Sheet, lines: [Option<usize>; 2]) {
-        let room = if self.shape.wrap { self.shape.room(self.split, sheet.digits()) } else { usize::MAX };
+        let room =
+            if self.shape.wrap { self.shape.room(self.split, sheet.digits()) } else { usize::MAX };
         let [mut left, mut right] = lines.map(|line| {
-            let pieces = move |line| cells::pieces(sheet.text(line), room).into_iter().map(move |bytes| Piece { line, bytes });
+            let pieces = move |line| {
+                cells::pieces(sheet.text(line), room)
+                    .into_iter()
+                    .map(move |bytes| Piece { line, bytes })
+            };
             line.into_iter().flat_map(pieces)
         });
         loop {
@@ -201,8 +225,12 @@ impl Layout<'_> {
         }
         for line in lines.into_iter().flatten() {
             let entry = &sheet.lines[line];
-            if entry.kind != LineKind::Context && !sheet.raw(line).ends_with('\n') && !self.is_link {
-                self.note(Role::Muted, &format!("\\ the {} file ends without a newline", entry.address().0));
+            if entry.kind != LineKind::Context && !sheet.raw(line).ends_with('\n') && !self.is_link
+            {
+                self.note(
+                    Role::Muted,
+                    &format!("\\ the {} file ends without a newline", entry.address().0),
+                );
             }
             for comment in self.comments.remove(&line).unwrap_or_default() {
                 self.comment(comment);

@@ -21,7 +21,12 @@ pub struct Found {
     place: Option<(usize, Spot)>,
 }
 
-fn first_match(sheet: &Sheet, mut lines: impl DoubleEndedIterator<Item = usize>, query: &str, towards: Towards) -> Option<Spot> {
+fn first_match(
+    sheet: &Sheet,
+    mut lines: impl DoubleEndedIterator<Item = usize>,
+    query: &str,
+    towards: Towards,
+) -> Option<Spot> {
     let matches = |line: &usize| sheet.text(*line).to_ascii_lowercase().contains(query);
     let line = if towards == Towards::End { lines.find(matches) } else { lines.rfind(matches) }?;
     let (side, number) = sheet.lines[line].address();
@@ -49,16 +54,29 @@ impl Diff {
         let query = self.query.text().to_ascii_lowercase();
         let file = self.file().filter(|_| !query.is_empty())?;
         // The rest of a wrapped line is not another match.
-        let rows = if towards == Towards::End { &file.rows[self.cursor.row + 1..] } else { &file.rows[..self.cursor.row] };
-        let lines = rows.iter().flat_map(|row| row.pieces().filter(|piece| piece.bytes.start == 0)).map(|piece| piece.line);
-        if let Some(spot) = file.sheet().and_then(|sheet| first_match(sheet, lines, &query, towards)) {
+        let rows = if towards == Towards::End {
+            &file.rows[self.cursor.row + 1..]
+        } else {
+            &file.rows[..self.cursor.row]
+        };
+        let lines = rows
+            .iter()
+            .flat_map(|row| row.pieces().filter(|piece| piece.bytes.start == 0))
+            .map(|piece| piece.line);
+        if let Some(spot) =
+            file.sheet().and_then(|sheet| first_match(sheet, lines, &query, towards))
+        {
             self.jump(self.cursor.file, spot);
             return None;
         }
         let (here, count) = (self.cursor.file, self.files.len());
         let unread = usize::from(file.folded || file.is_wanting());
-        let order = (1 - unread..=count).map(|step| if towards == Towards::End { here + step } else { here + count - step } % count);
-        let files = order.map(|index| (index, self.files[index].change.clone(), self.files[index].sheet().cloned()));
+        let order = (1 - unread..=count).map(
+            |step| if towards == Towards::End { here + step } else { here + count - step } % count,
+        );
+        let files = order.map(|index| {
+            (index, self.files[index].change.clone(), self.files[index].sheet().cloned())
+        });
         let files = files.filter(|(_, change, _)| change.hunks > 0).collect();
         Some(Search { edition: self.edition, options: self.options, query, towards, files })
     }

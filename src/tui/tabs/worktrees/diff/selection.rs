@@ -27,7 +27,10 @@ impl Diff {
     }
 
     fn selected_lines(&self) -> impl Iterator<Item = usize> {
-        let rows = self.file().and_then(|file| file.rows.get(self.selected_rows())).filter(|_| !self.in_tree);
+        let rows = self
+            .file()
+            .and_then(|file| file.rows.get(self.selected_rows()))
+            .filter(|_| !self.in_tree);
         rows.into_iter().flatten().flat_map(Row::pieces).map(|piece| piece.line)
     }
 
@@ -35,8 +38,14 @@ impl Diff {
     pub fn place_selected(&self) -> Option<Place> {
         let (file, sheet) = (self.file()?, self.file()?.sheet()?);
         [Side::New, Side::Old].into_iter().find_map(|side| {
-            let numbers = || self.selected_lines().filter_map(|line| sheet.lines[line].number(side));
-            Some(Place { path: file.change.path.clone(), side, line: numbers().min()?, end_line: numbers().max()? })
+            let numbers =
+                || self.selected_lines().filter_map(|line| sheet.lines[line].number(side));
+            Some(Place {
+                path: file.change.path.clone(),
+                side,
+                line: numbers().min()?,
+                end_line: numbers().max()?,
+            })
         })
     }
 
@@ -44,7 +53,10 @@ impl Diff {
     pub fn text_of(&self, place: &Place) -> String {
         let Some(sheet) = self.file().and_then(|file| file.sheet()) else { return String::new() };
         let lines = sheet.find(place.side, place.line)..=sheet.find(place.side, place.end_line);
-        lines.filter(|line| sheet.lines[*line].number(place.side).is_some()).map(|line| sheet.raw(line)).collect()
+        lines
+            .filter(|line| sheet.lines[*line].number(place.side).is_some())
+            .map(|line| sheet.raw(line))
+            .collect()
     }
 
     /// Returns the hunk at the cursor, with its signs.
@@ -68,7 +80,10 @@ impl Diff {
     /// Returns the number of the nearest line of the new version, for an editor to open at.
     pub fn new_line(&self) -> Option<u32> {
         let sheet = self.file()?.sheet()?;
-        let line = self.selected_lines().last().or_else(|| Some(sheet.first_change(sheet.hunks.first()?)))?;
+        let line = self
+            .selected_lines()
+            .last()
+            .or_else(|| Some(sheet.first_change(sheet.hunks.first()?)))?;
         let (before, after) = sheet.lines.split_at(line);
         after.iter().chain(before.iter().rev()).find_map(|line| line.new)
     }
@@ -81,7 +96,11 @@ impl Diff {
     /// Returns the hunks that are selected, or all of the file's where the cursor is on its header.
     fn selected_hunks(&self) -> Option<RangeInclusive<u32>> {
         let file = self.file()?;
-        if self.in_tree || file.folded || file.change.hunks == 0 || (self.is_on_header() && !self.is_selecting()) {
+        if self.in_tree
+            || file.folded
+            || file.change.hunks == 0
+            || (self.is_on_header() && !self.is_selecting())
+        {
             return Some(file.every_hunk());
         }
         let sheet = file.sheet()?;

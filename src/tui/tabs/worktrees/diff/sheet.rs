@@ -62,7 +62,8 @@ impl From<FileDiff> for Sheet {
             let mut take = |kind| {
                 let before = (kind != LineKind::Added).then(|| old.next()).flatten();
                 let after = (kind != LineKind::Removed).then(|| new.next()).flatten();
-                let (_, bytes) = if kind == LineKind::Removed { &before } else { &after }.clone()?;
+                let (_, bytes) =
+                    if kind == LineKind::Removed { &before } else { &after }.clone()?;
                 let (old, new) = (before.map(|line| line.0), after.map(|line| line.0));
                 Some(Entry { kind, old, new, partner: None, bytes })
             };
@@ -71,12 +72,17 @@ impl From<FileDiff> for Sheet {
                 lines.extend((next..hunk.new_start).map_while(|_| take(LineKind::Context)));
                 let start = lines.len();
                 lines.extend(hunk.lines.iter().filter_map(|line| take(line.kind)));
-                hunks.push(Stretch { lines: start..lines.len(), numbers: hunk.numbers, heading: hunk.heading });
+                hunks.push(Stretch {
+                    lines: start..lines.len(),
+                    numbers: hunk.numbers,
+                    heading: hunk.heading,
+                });
                 next = hunk.new_start + hunk.new_count;
             }
             lines.extend(std::iter::from_fn(|| take(LineKind::Context)));
         }
-        let count = |ending| diff.old_text.matches(ending).count() + diff.new_text.matches(ending).count();
+        let count =
+            |ending| diff.old_text.matches(ending).count() + diff.new_text.matches(ending).count();
         let crlf = matches!(count("\r\n"), crlf @ 1.. if crlf == count("\n"));
         let mut sheet = Self { old: diff.old_text, new: diff.new_text, lines, hunks, crlf };
         sheet.pair_lines();
@@ -89,7 +95,9 @@ impl Sheet {
         let mut at = 0;
         while at < self.lines.len() {
             let (removed, added) = self.block(at);
-            let texts = |lines: &Range<usize>| lines.clone().map(|line| self.text(line)).collect::<Vec<_>>();
+            let texts = |lines: &Range<usize>| {
+                lines.clone().map(|line| self.text(line)).collect::<Vec<_>>()
+            };
             for (old, new) in words::pair(&texts(&removed), &texts(&added)) {
                 self.lines[removed.start + old].partner = Some(added.start + new);
                 self.lines[added.start + new].partner = Some(removed.start + old);
@@ -100,7 +108,9 @@ impl Sheet {
 
     /// Returns the removed lines that start at `at`, and the added lines that follow them.
     pub fn block(&self, at: usize) -> (Range<usize>, Range<usize>) {
-        let run = |from: usize, kind| from + self.lines[from..].iter().take_while(|line| line.kind == kind).count();
+        let run = |from: usize, kind| {
+            from + self.lines[from..].iter().take_while(|line| line.kind == kind).count()
+        };
         let middle = run(at, LineKind::Removed);
         (at..middle, middle..run(middle, LineKind::Added))
     }
@@ -136,7 +146,10 @@ impl Sheet {
     }
 
     pub fn first_change(&self, hunk: &Stretch) -> usize {
-        hunk.lines.clone().find(|line| self.lines[*line].kind != LineKind::Context).unwrap_or(hunk.lines.start)
+        hunk.lines
+            .clone()
+            .find(|line| self.lines[*line].kind != LineKind::Context)
+            .unwrap_or(hunk.lines.start)
     }
 
     /// Yields the lines of every hunk.

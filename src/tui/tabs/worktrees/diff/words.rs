@@ -45,10 +45,12 @@ pub fn pair(removed: &[&str], added: &[&str]) -> Vec<(usize, usize)> {
     if !(2..=MOST_PAIRS).contains(&(rows * columns)) {
         return (0..rows.min(columns)).map(|line| (line, line)).collect();
     }
-    let [old, new] = [removed, added].map(|lines| lines.iter().map(|line| signature(line)).collect::<Vec<_>>());
+    let [old, new] =
+        [removed, added].map(|lines| lines.iter().map(|line| signature(line)).collect::<Vec<_>>());
     // Any pair counts for a little, so that unlike lines still share a row when side by side.
     let worth = |row: usize, column: usize| {
-        let alike = 100 * (old[row] & new[column]).count_ones() / (old[row] | new[column]).count_ones().max(1);
+        let alike = 100 * (old[row] & new[column]).count_ones()
+            / (old[row] | new[column]).count_ones().max(1);
         1 + alike * alike
     };
     let mut best = vec![vec![0; columns + 1]; rows + 1];
@@ -82,11 +84,15 @@ pub fn changed(old: &str, new: &str) -> [Vec<Range<usize>>; 2] {
     let mut changed: [Vec<Range<usize>>; 2] = Default::default();
     let (mut at, mut shared) = ([0, 0], 0);
     for step in capture_diff_slices_deadline(Algorithm::Myers, &words[0], &words[1], deadline) {
-        for (side, (text, taken)) in [(old, step.old_range()), (new, step.new_range())].into_iter().enumerate() {
+        for (side, (text, taken)) in
+            [(old, step.old_range()), (new, step.new_range())].into_iter().enumerate()
+        {
             let start = at[side];
             at[side] += words[side][taken].iter().map(|word| word.len()).sum::<usize>();
             match changed[side].last_mut() {
-                _ if matches!(step, DiffOp::Equal { .. }) => shared += solid(&text[start..at[side]]),
+                _ if matches!(step, DiffOp::Equal { .. }) => {
+                    shared += solid(&text[start..at[side]])
+                }
                 _ if start == at[side] => {}
                 // The blank between two changed words reads better as part of the change.
                 Some(last) if solid(&text[last.end..start]) == 0 => last.end = at[side],
@@ -110,12 +116,16 @@ mod tests {
 
     fn emphasised<'a>(old: &'a str, new: &'a str) -> [Vec<&'a str>; 2] {
         let [before, after] = changed(old, new);
-        [(old, before), (new, after)].map(|(text, ranges)| ranges.into_iter().map(|range| &text[range]).collect())
+        [(old, before), (new, after)]
+            .map(|(text, ranges)| ranges.into_iter().map(|range| &text[range]).collect())
     }
 
     #[test]
     fn only_the_words_that_changed_stand_out() {
-        assert_eq!(emphasised("if age < limit {", "if age <= max_age {"), [vec!["limit"], vec!["= max_age"]]);
+        assert_eq!(
+            emphasised("if age < limit {", "if age <= max_age {"),
+            [vec!["limit"], vec!["= max_age"]]
+        );
         assert_eq!(emphasised("価格は税込です", "価格は税抜です"), [["込"], ["抜"]]);
         assert_eq!(emphasised("end", "end \r"), [vec![], vec![" \r"]]);
     }

@@ -10,7 +10,9 @@ use std::sync::{Arc, Mutex};
 pub use self::form::Form;
 pub use self::refusal::Refusal;
 use super::{facts, upkeep};
-use crate::model::review::{Choice, IntegrateRequest, Integration, IntegrationStep, Review, Worktree, WorktreeStatus};
+use crate::model::review::{
+    Choice, IntegrateRequest, Integration, IntegrationStep, Review, Worktree, WorktreeStatus,
+};
 use crate::model::session::Session;
 use crate::model::text::count;
 use crate::model::{Context, Result};
@@ -51,7 +53,11 @@ pub fn offer(worktree: &Worktree, session: &Session, review: Option<&Review>) ->
 impl Landing {
     /// Takes everything if `only` is empty.
     pub fn new(worktree: &Worktree, review: &Review, only: Vec<Choice>) -> Self {
-        let request = IntegrateRequest { tree: Some(review.tree.clone()), only, ..IntegrateRequest::default() };
+        let request = IntegrateRequest {
+            tree: Some(review.tree.clone()),
+            only,
+            ..IntegrateRequest::default()
+        };
         Self { worktree: worktree.clone(), review: review.clone(), request }
     }
 
@@ -65,13 +71,21 @@ impl Landing {
     }
 
     fn ask_for_patch<V: View>(self, cx: &mut Cx<V>) {
-        let about = format!("Writes {} to a new file, from the top of your checkout. Nothing is committed.", self.extent());
-        let prompt = Prompt::new("Save a patch", "File").about(about).text(&format!("{}.patch", self.worktree.name));
+        let about = format!(
+            "Writes {} to a new file, from the top of your checkout. Nothing is committed.",
+            self.extent()
+        );
+        let prompt = Prompt::new("Save a patch", "File")
+            .about(about)
+            .text(&format!("{}.patch", self.worktree.name));
         cx.prompt(prompt, move |_, name, cx| {
             let work = move |supervisor: &Supervisor| {
                 let patch = supervisor.patch(&self.review.trees(), &self.request.only)?;
-                let written = std::fs::File::create_new(supervisor.root().join(&name)).and_then(|mut file| file.write_all(&patch));
-                written.cannot(format_args!("write {name}")).map_err(|it| it.hint("Name a new file in a folder that exists."))?;
+                let written = std::fs::File::create_new(supervisor.root().join(&name))
+                    .and_then(|mut file| file.write_all(&patch));
+                written
+                    .cannot(format_args!("write {name}"))
+                    .map_err(|it| it.hint("Name a new file in a folder that exists."))?;
                 Ok(name)
             };
             cx.run("Saving the patch", work, |_, name, cx| cx.notice(format!("Wrote {name}")));
@@ -82,7 +96,9 @@ impl Landing {
     fn extent(&self) -> String {
         let only = &self.request.only;
         let hunks = only.iter().filter(|choice| choice.hunk.is_some()).count();
-        let parts = [(only.len() - hunks, "whole file"), (hunks, "hunk")].into_iter().filter(|(number, _)| *number > 0);
+        let parts = [(only.len() - hunks, "whole file"), (hunks, "hunk")]
+            .into_iter()
+            .filter(|(number, _)| *number > 0);
         let parts: Vec<_> = parts.map(|(number, noun)| count(number, noun)).collect();
         if parts.is_empty() { count(self.review.files.len(), "file") } else { parts.join(" and ") }
     }
@@ -90,9 +106,13 @@ impl Landing {
     /// Starts it. The outcome belongs to no view, so it shows wherever the person is by then.
     fn start<V: View>(self, cx: &mut Cx<V>) {
         let step = Arc::new(Mutex::new(String::new()));
-        let (id, request, shown) = (self.worktree.session_id.clone(), self.request.clone(), Arc::clone(&step));
-        let progress = move |now: IntegrationStep| shown.lock().into_iter().for_each(|mut shown| *shown = now.to_string());
-        let work = move |supervisor: &Supervisor| block_on(supervisor.integrate(&id, &request, &progress));
+        let (id, request, shown) =
+            (self.worktree.session_id.clone(), self.request.clone(), Arc::clone(&step));
+        let progress = move |now: IntegrationStep| {
+            shown.lock().into_iter().for_each(|mut shown| *shown = now.to_string())
+        };
+        let work =
+            move |supervisor: &Supervisor| block_on(supervisor.integrate(&id, &request, &progress));
         let label = format!("Integrating {}", self.worktree.name);
         let reply = Reply::new(|result: Result<Integration>| match result {
             Ok(done) => upkeep::outcome(self.announce(&done), done.warnings),
@@ -106,7 +126,9 @@ impl Landing {
         match (&self.request.branch, done.remaining) {
             (Some(branch), _) => format!("Committed {commit} on the new branch {branch}"),
             (None, 0) => format!("Integrated {name} into {} as {commit}", done.branch),
-            (None, files) => format!("Integrated {commit} into {}; {} left", done.branch, count(files, "file")),
+            (None, files) => {
+                format!("Integrated {commit} into {}; {} left", done.branch, count(files, "file"))
+            }
         }
     }
 }

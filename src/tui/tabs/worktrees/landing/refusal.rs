@@ -44,9 +44,25 @@ impl View for Refusal {
     // It can open while someone types, so no plain letter does anything here.
     const BINDINGS: &'static [Binding<Action>] = &[
         Binding::new("close", "enter esc", Action::Close, "Leave it").footer("close"),
-        Binding::new("override", "!", Action::Override, "Land it although its tests fail, giving a reason").footer("override").changes(),
-        Binding::new("update", "ctrl-g", Action::Update, "Update the worktree, and ask its agent to resolve conflicts").footer("update worktree").changes(),
-        Binding::new("again", "ctrl-r", Action::Again, "Go back to the message, to try again").footer("try again").changes(),
+        Binding::new(
+            "override",
+            "!",
+            Action::Override,
+            "Land it although its tests fail, giving a reason",
+        )
+        .footer("override")
+        .changes(),
+        Binding::new(
+            "update",
+            "ctrl-g",
+            Action::Update,
+            "Update the worktree, and ask its agent to resolve conflicts",
+        )
+        .footer("update worktree")
+        .changes(),
+        Binding::new("again", "ctrl-r", Action::Again, "Go back to the message, to try again")
+            .footer("try again")
+            .changes(),
     ];
 
     fn offer(&self, action: Action) -> Offer {
@@ -70,7 +86,8 @@ impl View for Refusal {
             }
             Action::Override => {
                 let title = format!("Land {} although its tests fail?", self.landing.worktree.name);
-                let prompt = Prompt::new(title, "Why?").about("The audit keeps your name and this reason.");
+                let prompt =
+                    Prompt::new(title, "Why?").about("The audit keeps your name and this reason.");
                 cx.prompt(prompt, |refusal, reason, cx| {
                     let mut landing = refusal.landing.clone();
                     landing.request.override_reason = Some(reason);
@@ -95,8 +112,13 @@ impl View for Refusal {
 
     fn render(&mut self, area: Rect, buf: &mut Buffer, ink: &Ink) {
         // The supervisor's hint for these names commands, and here there are keys.
-        let hint = if self.can_update() { Some("Nothing was changed.") } else { self.problem.hint.as_deref() };
-        let (headline, output) = self.problem.message.split_once('\n').unwrap_or((&self.problem.message, ""));
+        let hint = if self.can_update() {
+            Some("Nothing was changed.")
+        } else {
+            self.problem.hint.as_deref()
+        };
+        let (headline, output) =
+            self.problem.message.split_once('\n').unwrap_or((&self.problem.message, ""));
         let rows = self.pager.lay_out(dialog_width(area, WIDTH), ink, (), (), |doc| {
             doc.hanging(ink.span(Role::Danger, "✗ "), |doc| {
                 doc.text(Role::Danger, headline);

@@ -23,11 +23,15 @@ impl Viewer {
             self.diff.next_unreviewed();
         }
         self.marking.0 += 1;
-        cx.try_run("Marking", move |supervisor| supervisor.set_reviewed(&id, &change, reviewed), |viewer, stored, cx| {
-            viewer.marking.1 += 1;
-            stored.unwrap_or_else(|problem| cx.fail(problem));
-            viewer.read_notes(cx);
-        });
+        cx.try_run(
+            "Marking",
+            move |supervisor| supervisor.set_reviewed(&id, &change, reviewed),
+            |viewer, stored, cx| {
+                viewer.marking.1 += 1;
+                stored.unwrap_or_else(|problem| cx.fail(problem));
+                viewer.read_notes(cx);
+            },
+        );
     }
 
     pub(super) fn comment(&mut self, cx: &mut Cx<Self>) {
@@ -35,10 +39,15 @@ impl Viewer {
             return cx.warn("Move to a line first");
         };
         let (id, trees) = (subject.id(), subject.trees.clone());
-        let prompt = Prompt::multiline(format!("Comment on {place}"), "What should the agent know or change?");
+        let prompt = Prompt::multiline(
+            format!("Comment on {place}"),
+            "What should the agent know or change?",
+        );
         cx.prompt(prompt.about(self.diff.text_of(&place)), move |viewer, text, cx| {
             viewer.diff.drop_selection();
-            let work = move |supervisor: &Supervisor| supervisor.comment(&id, trees.as_ref(), &place, &text);
+            let work = move |supervisor: &Supervisor| {
+                supervisor.comment(&id, trees.as_ref(), &place, &text)
+            };
             cx.run("Saving the comment", work, |viewer, _, cx| viewer.read_notes(cx));
         });
     }
@@ -46,25 +55,40 @@ impl Viewer {
     pub(super) fn edit_comment(&mut self, cx: &mut Cx<Self>) {
         let (Some(subject), Some(comment)) = (&self.subject, self.diff.comment()) else { return };
         let (id, number) = (subject.id(), comment.id);
-        let prompt = Prompt::multiline(format!("Comment on {}", comment.place), "").about(&comment.quote).text(&comment.text);
+        let prompt = Prompt::multiline(format!("Comment on {}", comment.place), "")
+            .about(&comment.quote)
+            .text(&comment.text);
         cx.prompt(prompt, move |_, text, cx| {
-            cx.run("Saving the comment", move |supervisor| supervisor.edit_comment(&id, number, &text), |viewer, (), cx| viewer.read_notes(cx));
+            cx.run(
+                "Saving the comment",
+                move |supervisor| supervisor.edit_comment(&id, number, &text),
+                |viewer, (), cx| viewer.read_notes(cx),
+            );
         });
     }
 
     pub(super) fn delete_comment(&mut self, cx: &mut Cx<Self>) {
         let (Some(subject), Some(comment)) = (&self.subject, self.diff.comment()) else { return };
         let (id, number) = (subject.id(), comment.id);
-        let confirm = Confirm::new(format!("Delete the comment on {}?", comment.place), "delete", &comment.text);
+        let confirm = Confirm::new(
+            format!("Delete the comment on {}?", comment.place),
+            "delete",
+            &comment.text,
+        );
         cx.confirm(confirm.dangerous(), move |_, cx| {
-            cx.run("Deleting the comment", move |supervisor| supervisor.delete_comment(&id, number), |viewer, (), cx| viewer.read_notes(cx));
+            cx.run(
+                "Deleting the comment",
+                move |supervisor| supervisor.delete_comment(&id, number),
+                |viewer, (), cx| viewer.read_notes(cx),
+            );
         });
     }
 
     pub(super) fn send_comments(&mut self, cx: &mut Cx<Self>) {
         let Some(subject) = &self.subject else { return };
         let (id, name) = (subject.id(), subject.worktree.name.clone());
-        let unsent: Vec<Comment> = subject.comments.iter().filter(|comment| !comment.sent).cloned().collect();
+        let unsent: Vec<Comment> =
+            subject.comments.iter().filter(|comment| !comment.sent).cloned().collect();
         let title = format!("Send {} to {name}?", count(unsent.len(), "comment"));
         let confirm = Confirm::with_body(title, "send as one follow-up", move |doc| {
             for comment in &unsent {
@@ -74,17 +98,25 @@ impl Viewer {
             }
         });
         cx.confirm(confirm, move |_, cx| {
-            cx.run("Sending the comments", move |supervisor| supervisor.send_review(&id), move |viewer, sent, cx| {
-                cx.notice(format!("Sent {} to {name}", count(sent.len(), "comment")));
-                viewer.read_notes(cx);
-            });
+            cx.run(
+                "Sending the comments",
+                move |supervisor| supervisor.send_review(&id),
+                move |viewer, sent, cx| {
+                    cx.notice(format!("Sent {} to {name}", count(sent.len(), "comment")));
+                    viewer.read_notes(cx);
+                },
+            );
         });
     }
 
     pub(super) fn pick_file(&mut self, cx: &mut Cx<Self>) {
         let choices = self.diff.files().iter().map(|file| {
             let change = &file.change;
-            Choice::new((change.path.clone(), Spot::Header), &change.path, format!("+{} −{}", change.added, change.removed))
+            Choice::new(
+                (change.path.clone(), Spot::Header),
+                &change.path,
+                format!("+{} −{}", change.added, change.removed),
+            )
         });
         cx.pick(Picker::new("Go to a file", choices), Self::go_to);
     }
@@ -99,8 +131,13 @@ impl Viewer {
 
     pub(super) fn pick_comment(&mut self, cx: &mut Cx<Self>) {
         let choices = self.subject.iter().flat_map(|subject| &subject.comments).map(|comment| {
-            let note = format!("{}{}", comment.place, if comment.outdated { " · outdated" } else { "" });
-            Choice::new((comment.place.path.clone(), Spot::Comment(comment.id)), first_line(&comment.text), note)
+            let note =
+                format!("{}{}", comment.place, if comment.outdated { " · outdated" } else { "" });
+            Choice::new(
+                (comment.place.path.clone(), Spot::Comment(comment.id)),
+                first_line(&comment.text),
+                note,
+            )
         });
         cx.pick(Picker::new("Go to a comment", choices), Self::go_to);
     }

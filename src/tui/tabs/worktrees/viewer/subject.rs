@@ -5,7 +5,9 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use super::{Source, Viewer};
-use crate::model::review::{Comment, FileChange, Review, ReviewFlag, Trees, Worktree, WorktreeStatus};
+use crate::model::review::{
+    Comment, FileChange, Review, ReviewFlag, Trees, Worktree, WorktreeStatus,
+};
 use crate::model::session::Session;
 use crate::model::{Problem, Result, SessionId};
 use crate::supervisor::Supervisor;
@@ -49,8 +51,14 @@ pub type Notes = (HashSet<String>, Vec<Comment>);
 
 impl Standing {
     fn read(supervisor: &Supervisor, id: &SessionId) -> Result<Self> {
-        let worktree = supervisor.worktree(id)?.ok_or_else(|| Problem::not_found("NO_WORKTREE", "That session has no worktree"))?;
-        Ok(Self { worktree, session: supervisor.session(id)?, review: supervisor.recorded_review(id, None)? })
+        let worktree = supervisor
+            .worktree(id)?
+            .ok_or_else(|| Problem::not_found("NO_WORKTREE", "That session has no worktree"))?;
+        Ok(Self {
+            worktree,
+            session: supervisor.session(id)?,
+            review: supervisor.recorded_review(id, None)?,
+        })
     }
 }
 
@@ -76,22 +84,31 @@ impl Subject {
 impl Viewer {
     pub(super) fn read(&mut self, cx: &mut Cx<Self>) {
         match self.source.clone() {
-            Source::Session(id) => cx.load("standing", move |supervisor| Standing::read(supervisor, &id), |viewer, standing, cx| match standing {
-                Ok(standing) => {
-                    let was_open = viewer.subject.as_ref().is_some_and(|it| it.worktree.status.is_open());
-                    if was_open && standing.worktree.status == WorktreeStatus::Integrated {
-                        return cx.close();
+            Source::Session(id) => cx.load(
+                "standing",
+                move |supervisor| Standing::read(supervisor, &id),
+                |viewer, standing, cx| match standing {
+                    Ok(standing) => {
+                        let was_open =
+                            viewer.subject.as_ref().is_some_and(|it| it.worktree.status.is_open());
+                        if was_open && standing.worktree.status == WorktreeStatus::Integrated {
+                            return cx.close();
+                        }
+                        viewer.take_standing(standing);
+                        viewer.read_notes(cx);
+                        viewer.look(cx);
                     }
-                    viewer.take_standing(standing);
-                    viewer.read_notes(cx);
-                    viewer.look(cx);
-                }
-                Err(problem) => viewer.state = Some(Err(problem)),
-            }),
+                    Err(problem) => viewer.state = Some(Err(problem)),
+                },
+            ),
             Source::Between { .. } if self.state.is_some() => {}
             Source::Between { from, to, .. } => {
-                let work = move |supervisor: &Supervisor| supervisor.changed_files(&supervisor.between(&from, &to)?);
-                cx.load("between", work, |viewer, files, _| viewer.state = Some(files.map(|files| viewer.diff.show(&files))));
+                let work = move |supervisor: &Supervisor| {
+                    supervisor.changed_files(&supervisor.between(&from, &to)?)
+                };
+                cx.load("between", work, |viewer, files, _| {
+                    viewer.state = Some(files.map(|files| viewer.diff.show(&files)))
+                });
             }
         }
     }
@@ -111,7 +128,9 @@ impl Viewer {
         (subject.worktree, subject.session) = (worktree, session);
         let Some(latest) = review else { return };
         match &mut subject.review {
-            Some(shown) if shown.trees() == latest.trees() => (*shown, subject.newer) = (latest, None),
+            Some(shown) if shown.trees() == latest.trees() => {
+                (*shown, subject.newer) = (latest, None)
+            }
             // What is left after the reader's own integration needs no asking.
             Some(_) if subject.landed != subject.worktree.landed => self.show_review(latest),
             Some(_) => subject.newer = Some(latest),
@@ -123,7 +142,8 @@ impl Viewer {
     pub(super) fn show_review(&mut self, review: Review) {
         let Some(subject) = &mut self.subject else { return };
         let (trees, files) = (review.trees(), review.files.clone());
-        (subject.review, subject.newer, subject.landed) = (Some(review), None, subject.worktree.landed.clone());
+        (subject.review, subject.newer, subject.landed) =
+            (Some(review), None, subject.worktree.landed.clone());
         self.show(Showing::Review, trees, &files);
     }
 
@@ -141,11 +161,16 @@ impl Viewer {
         let Some(subject) = &self.subject else { return };
         self.diff.update(|file| {
             let change = &file.change;
-            let flags: Vec<_> = subject.flags().iter().filter(|flag| flag.path == change.path).cloned().collect();
-            let is_here = |comment: &&Comment| comment.place.path == change.path || Some(&comment.place.path) == change.old_path.as_ref();
+            let flags: Vec<_> =
+                subject.flags().iter().filter(|flag| flag.path == change.path).cloned().collect();
+            let is_here = |comment: &&Comment| {
+                comment.place.path == change.path
+                    || Some(&comment.place.path) == change.old_path.as_ref()
+            };
             let comments: Vec<_> = subject.comments.iter().filter(is_here).cloned().collect();
             let reviewed = !subject.marks.is_empty() && subject.marks.contains(&change.mark());
-            let changed = (&flags, &comments, reviewed) != (&file.flags, &file.comments, file.reviewed);
+            let changed =
+                (&flags, &comments, reviewed) != (&file.flags, &file.comments, file.reviewed);
             if reviewed != file.reviewed {
                 file.folded = reviewed;
             }
@@ -156,26 +181,32 @@ impl Viewer {
 
     pub(super) fn read_notes(&mut self, cx: &mut Cx<Self>) {
         let Some(Subject { session, trees: Some(trees), .. }) = &self.subject else { return };
-        let (id, on, asked, marking) = (session.id.clone(), trees.clone(), Some(trees.clone()), self.marking);
-        let work = move |supervisor: &Supervisor| Ok((supervisor.reviewed_marks(&id)?, supervisor.comments(&id, Some(&on))?));
-        cx.load("notes", work, move |viewer, notes: Result<Notes>, cx| match (notes, &mut viewer.subject) {
-            (Ok((marks, comments)), Some(subject)) if subject.trees == asked => {
-                // A mark shows before it is stored, and an earlier reading must not take it back.
-                if marking == viewer.marking && marking.0 == marking.1 {
-                    subject.marks = marks;
+        let (id, on, asked, marking) =
+            (session.id.clone(), trees.clone(), Some(trees.clone()), self.marking);
+        let work = move |supervisor: &Supervisor| {
+            Ok((supervisor.reviewed_marks(&id)?, supervisor.comments(&id, Some(&on))?))
+        };
+        cx.load("notes", work, move |viewer, notes: Result<Notes>, cx| {
+            match (notes, &mut viewer.subject) {
+                (Ok((marks, comments)), Some(subject)) if subject.trees == asked => {
+                    // A mark shows before it is stored, and an earlier reading must not take it back.
+                    if marking == viewer.marking && marking.0 == marking.1 {
+                        subject.marks = marks;
+                    }
+                    subject.comments = comments;
+                    viewer.annotate();
                 }
-                subject.comments = comments;
-                viewer.annotate();
+                (Err(problem), _) => cx.warn(problem.message),
+                _ => {}
             }
-            (Err(problem), _) => cx.warn(problem.message),
-            _ => {}
         });
     }
 
     /// Reads the folder: to show it, or to learn whether the review is stale.
     fn look(&mut self, cx: &mut Cx<Self>) {
         let Some(subject) = &self.subject else { return };
-        let every = subject.look_every().or((subject.showing == Showing::Live).then_some(Duration::ZERO));
+        let every =
+            subject.look_every().or((subject.showing == Showing::Live).then_some(Duration::ZERO));
         if !every.is_some_and(|every| self.looked.is_due(cx.ink().uptime, every)) {
             return;
         }
@@ -183,18 +214,24 @@ impl Viewer {
         if subject.showing != Showing::Live {
             return cx.load("stale", move |supervisor| supervisor.review(&id), |_, _, _| {});
         }
-        cx.load("live", move |supervisor| supervisor.live_changes(&id), |viewer, live, cx| match live {
-            _ if viewer.subject.as_ref().is_some_and(|it| it.showing != Showing::Live) => {}
-            Ok(live) => {
-                viewer.show(Showing::Live, live.trees, &live.files);
-                viewer.read_notes(cx);
-            }
-            Err(problem) => _ = viewer.state.get_or_insert(Err(problem)),
-        });
+        cx.load(
+            "live",
+            move |supervisor| supervisor.live_changes(&id),
+            |viewer, live, cx| match live {
+                _ if viewer.subject.as_ref().is_some_and(|it| it.showing != Showing::Live) => {}
+                Ok(live) => {
+                    viewer.show(Showing::Live, live.trees, &live.files);
+                    viewer.read_notes(cx);
+                }
+                Err(problem) => _ = viewer.state.get_or_insert(Err(problem)),
+            },
+        );
     }
 
     pub(super) fn toggle_last_turn(&mut self, cx: &mut Cx<Self>) {
-        let Some(Subject { session, showing, review: Some(review), .. }) = &self.subject else { return };
+        let Some(Subject { session, showing, review: Some(review), .. }) = &self.subject else {
+            return;
+        };
         if *showing == Showing::LastTurn {
             self.show_review(review.clone());
             return self.read_notes(cx);
