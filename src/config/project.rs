@@ -16,6 +16,8 @@ const LARGEST_FILE: u64 = 1 << 20;
 pub struct Project {
     /// The user's checkout or, outside git, the folder that Anvil was started in.
     pub root: PathBuf,
+    /// Where Anvil was started, which may be below the root.
+    pub folder: PathBuf,
     pub repository: Option<Repository>,
     pub store_dir: PathBuf,
     pub user_config_dir: PathBuf,
@@ -51,11 +53,12 @@ impl Project {
             Some(repository) => (repository.checkout.clone(), repository.common_dir.join("anvil")),
             None => {
                 let key = &digest(folder.as_os_str().as_bytes())[..16];
-                (folder, user_state_dir.join(key))
+                (folder.clone(), user_state_dir.join(key))
             }
         };
         Ok(Self {
             root,
+            folder,
             repository,
             store_dir,
             user_state_dir,
