@@ -5,6 +5,7 @@ mod approvals;
 mod brain;
 mod cockpit;
 mod containment;
+mod faults;
 mod http;
 mod layers;
 mod real_agents;

@@ -2,7 +2,6 @@
 
 mod bad_input;
 mod children;
-mod faults;
 mod foreground;
 mod output;
 mod setup;

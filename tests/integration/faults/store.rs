@@ -1,80 +1,8 @@
-//! Crashes, damaged stores and a changing machine.
+//! Damaged stores and a changing machine.
 
-use std::collections::HashSet;
-use std::io::Read;
-use std::process::Stdio;
-use std::time::Duration;
+use serde_json::Value;
 
-use proptest::prelude::Rng;
-use proptest::test_runner::{RngAlgorithm, TestRng};
-use serde_json::{Value, json};
-
-use crate::support::{ANVIL, Scratch, kill, string, text};
-
-/// `ANVIL_TEST_KILLS=200` makes it the long test.
-#[test]
-fn killing_a_worker_at_any_moment_loses_nothing_shown_and_runs_nothing_unapproved() {
-    let kills = std::env::var("ANVIL_TEST_KILLS").map_or(8, |count| count.parse().unwrap());
-    let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &[7; 32]);
-    let shop = Scratch::new();
-    let ran = shop.write(shop.top.join("ran"), "");
-    let script = format!(
-        "for step in 1 2 3; do seq 300; ask \"$1-$step\" && echo \"$1-$step\" >> {}; done",
-        ran.display()
-    );
-    shop.gated_runtime("asker", &script);
-
-    for round in 0..kills {
-        let (name, _) = shop.start("asker", &format!("round{round}"));
-        let mut follow = shop.command(ANVIL);
-        let mut viewer = follow
-            .args(["sessions", "events", &name, "--follow", "--json"])
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let mut output = viewer.stdout.take().unwrap();
-        let reader = std::thread::spawn(move || {
-            let mut shown = String::new();
-            output.read_to_string(&mut shown).map(|_| shown).unwrap()
-        });
-        for _ in 0..random.next_u32() % 4 {
-            let verb = ["approve", "reject"][random.next_u32() as usize % 2];
-            shop.ok(&["approvals", verb, &string(&shop.pending(1)[0]["id"])]);
-        }
-        std::thread::sleep(Duration::from_millis(u64::from(random.next_u32() % 80)));
-        shop.workers().into_iter().for_each(kill);
-
-        assert!(viewer.wait().unwrap().success());
-        let shown: Vec<Value> = reader
-            .join()
-            .unwrap()
-            .lines()
-            .map(|line| serde_json::from_str(line).unwrap())
-            .collect();
-        assert!(shop.events(&name).starts_with(&shown), "round {round} lost an event");
-        assert_eq!(shop.ok(&["approvals", "list", "--status", "pending"])["approvals"], json!([]));
-    }
-
-    let approved = shop.ok(&["approvals", "list", "--status", "approved"]);
-    let mut approved: HashSet<_> = approved["approvals"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|one| string(&one["summary"]))
-        .collect();
-    let ran = shop.read(ran);
-    assert!(
-        !ran.is_empty() && ran.lines().all(|command| approved.remove(command)),
-        "unapproved or repeated: {ran}"
-    );
-    assert_eq!(
-        shop.database()
-            .query_row("PRAGMA integrity_check", [], |row| row.get::<_, String>(0))
-            .unwrap(),
-        "ok"
-    );
-    shop.ok(&["approvals", "audit", "--verify"]);
-}
+use crate::support::{ANVIL, Scratch, string, text};
 
 /// Returns the bytes of a store that no process has open.
 fn settled_store(shop: &Scratch) -> Vec<u8> {

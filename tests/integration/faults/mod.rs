@@ -1,0 +1,5 @@
+//! What Anvil must survive.
+
+mod kills;
+mod released;
+mod store;
