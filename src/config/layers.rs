@@ -89,8 +89,11 @@ pub fn parse<T: DeserializeOwned>(name: &str, text: &str) -> Result<T> {
         mistake(name, text, error.span().map(|span| span.start), key, error.message())
     };
     let document = toml::Deserializer::parse(text).map_err(|error| located("", &error))?;
-    serde_path_to_error::deserialize(document)
-        .map_err(|error| located(error.path().to_string().trim_start_matches('.'), error.inner()))
+    serde_path_to_error::deserialize(document).map_err(|error| {
+        // `toml::Spanned` adds a step of its own to the path.
+        let key = error.path().to_string().replace(".$__serde_spanned_private_value", "");
+        located(key.trim_start_matches('.'), error.inner())
+    })
 }
 
 pub(super) fn mistake(
@@ -147,4 +150,27 @@ pub fn write_file(path: &Path, text: &str) -> Result<()> {
         file.persist(path).map(drop).map_err(|failure| failure.error)
     };
     write().cannot(format_args!("write {}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+    use crate::model::approval::{Effect, Rule};
+
+    fn effect(word: &str) -> Result<Effect> {
+        let text = format!("[[rule]]\neffect = '{word}'");
+        let file: BTreeMap<String, Vec<toml::Spanned<Rule>>> = parse("policy.toml", &text)?;
+        Ok(file["rule"][0].get_ref().effect)
+    }
+
+    #[test]
+    fn a_keyword_reads_in_any_letter_case_and_a_wrong_one_is_located() {
+        assert_eq!(effect("Deny").unwrap(), Effect::Deny);
+        assert_eq!(
+            effect("never").unwrap_err().message,
+            "policy.toml:2: rule[0].effect: `never` is not one of allow, ask, deny"
+        );
+    }
 }

@@ -1,10 +1,10 @@
 //! Enums whose variants are one fixed word in JSON, SQL, arguments and on screen.
 
-/// Declares such an enum, with `ALL`, `as_str`, `Display`, `FromStr` and serde.
+/// Declares such an enum, with `ALL`, `as_str`, `Display`, `FromStr` and serde. Any letter case is read.
 macro_rules! words {
-    ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
+    ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $word:literal $(| $alias:literal)*),+ $(,)? }) => {
         $(#[$meta])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
         pub enum $name {
             $($(#[$variant_meta])* #[serde(rename = $word)] $variant),+
         }
@@ -25,14 +25,19 @@ macro_rules! words {
             }
         }
 
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(source: D) -> std::result::Result<Self, D::Error> {
+                String::deserialize(source)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+
         impl std::str::FromStr for $name {
             type Err = String;
 
             fn from_str(word: &str) -> std::result::Result<Self, String> {
-                Self::ALL
-                    .iter()
-                    .copied()
-                    .find(|known| known.as_str().eq_ignore_ascii_case(word))
+                [$(($word, Self::$variant) $(, ($alias, Self::$variant))*),+]
+                    .into_iter()
+                    .find_map(|(known, variant)| known.eq_ignore_ascii_case(word).then_some(variant))
                     .ok_or_else(|| format!("`{word}` is not one of {}", [$($word),+].join(", ")))
             }
         }

@@ -26,7 +26,7 @@ use rusqlite::{Connection, TransactionBehavior};
 pub use doorbell::{Bell, Subscription};
 pub use events::NewEvent;
 pub use lock::SessionLock;
-pub use sessions::{NewSession, SessionState};
+pub use sessions::NewSession;
 
 use crate::model::{Context, Problem, Result};
 

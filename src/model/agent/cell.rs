@@ -144,8 +144,7 @@ pub struct EndpointAuth {
 words! {
     #[derive(Default)]
     Access {
-        #[serde(alias = "none")]
-        Public = "public",
+        Public = "public" | "none",
         Optional = "optional",
         #[default]
         Required = "required",
