@@ -111,7 +111,9 @@ def large_store(bench: Bench) -> Iterator[Row]:
         yield Row(f"Cockpit memory, at {events:,} events", large_memory, "at 1,000", small_memory, "MiB", 1.5)
         with lazygit(large) as terminal:
             terminal.drain(2)
-            yield Row(f"Cockpit memory, at {events:,} events", large_memory, "lazygit", terminal.resident_mib(), "MiB", 1)
+            yield Row(
+                f"Cockpit memory, at {events:,} events", large_memory, "lazygit", terminal.resident_mib(), "MiB", 1
+            )
 
 
 def start_sessions(project: Project, runtime: str, count: int) -> list[str]:
@@ -142,9 +144,11 @@ def commit_and_wake(folder: Path) -> float:
     bell.touch()
     rings = libc.inotify_init()
     libc.inotify_add_watch(rings, bytes(bell), 2)  # IN_MODIFY
-    writer, reader = (sqlite3.connect(folder / "bare.db", autocommit=True, check_same_thread=False) for _ in range(2))
+    writer, reader = (
+        sqlite3.connect(folder / "bare.db", isolation_level=None, check_same_thread=False) for _ in range(2)
+    )
     writer.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE lines (at REAL)")
-    times = []
+    times: list[float] = []
 
     def listen() -> None:
         os.read(rings, 4096)
@@ -231,7 +235,9 @@ def busy(bench: Bench) -> Iterator[Row]:
             lines = [event["data"]["text"] for event in events if event["type"] == "runtime.observation"]
             if [int(line.split()[0]) for line in lines] != list(range(len(lines))) or "the end" not in lines[-1]:
                 raise RuntimeError(f"{name} lost a line, or has one out of order")
-        yield Row(f"Key to frame, under {count} sessions of 100 lines a second, none lost", loaded, "idle", idle, "ms", 3)
+        yield Row(
+            f"Key to frame, under {count} sessions of 100 lines a second, none lost", loaded, "idle", idle, "ms", 3
+        )
 
 
 def rows(bench: Bench) -> Iterator[Row]:

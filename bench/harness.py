@@ -85,7 +85,7 @@ class Project:
 
     def run(self, *command: str | Path, cwd: Path | None = None) -> str:
         done = subprocess.run(
-            command, cwd=cwd or self.repo, env=self.env, stdin=subprocess.DEVNULL, capture_output=True, text=True
+            command, cwd=cwd or self.repo, env=self.env, input="", capture_output=True, text=True, check=False
         )
         if done.returncode != 0:
             raise RuntimeError(f"{command} failed:\n{done.stdout}{done.stderr}")

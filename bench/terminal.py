@@ -11,6 +11,7 @@ import time
 from collections.abc import Mapping, Sequence
 from fcntl import ioctl
 from pathlib import Path
+from typing import Self
 
 # Ends each of the cockpit's frames.
 FRAME_END = b"\x1b[?2026l"
@@ -34,14 +35,14 @@ class Terminal:
             stdout=slave,
             stderr=slave,
             start_new_session=True,
-            preexec_fn=lambda: ioctl(0, termios.TIOCSCTTY, 0),
+            preexec_fn=lambda: ioctl(0, termios.TIOCSCTTY, 0),  # noqa: PLW1509 (no thread runs meanwhile)
         )
         # The program has just been executed, so the cost of forking Python is left out.
         self.started = time.perf_counter()
         os.close(slave)
         self.unseen = b""
 
-    def __enter__(self) -> Terminal:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -19,7 +19,7 @@ from PIL import Image, ImageDraw, ImageFont
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.append(str(ROOT / "bench"))
 
-from terminal import Terminal  # noqa: E402
+from terminal import Terminal
 
 COLUMNS, ROWS = 110, 28
 CELL_WIDTH, CELL_HEIGHT, MARGIN = 15, 29, 24
@@ -49,7 +49,7 @@ class Cockpit:
         deadline = time.monotonic() + 1.5
         while (output := self.terminal.read(0.05)) or time.monotonic() < deadline:
             self.stream.feed(output)
-        draw(self.screen).quantize(128, dither=Image.Dither.NONE).save(path, optimize=True)
+        draw(self.screen).save(path, optimize=True)
         print(path)
 
 

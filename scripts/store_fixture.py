@@ -18,7 +18,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.append(str(ROOT / "bench"))
 
-from harness import Bench, Project  # noqa: E402
+from harness import Bench, Project
 
 CELL = """
 [agents.helper]
