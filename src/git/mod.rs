@@ -18,7 +18,6 @@ pub use advance::Advance;
 pub use blobs::Blobs;
 pub use command::{Git, records};
 pub use index::Index;
-pub use merge::Merge;
 pub use path::GitPath;
 pub use repository::Repository;
 pub use trees::{Change, Entry, Renames, parse_changes};

@@ -17,7 +17,7 @@ use crate::model::session::SessionStatus;
 use crate::tui::harness::{Harness, seconds_ago};
 use crate::tui::tabs::samples::{session, session_id};
 
-const AUTH: &str = r#"use crate::clock::now;
+const AUTH: &str = r#"use shop::clock::now;
 
 /// A signed token, as the login page hands it out.
 pub struct Token {

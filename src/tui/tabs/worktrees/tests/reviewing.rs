@@ -38,7 +38,7 @@ fn a_mark_folds_its_file_and_clears_when_the_file_changes() {
     ui.stored(ready(&second), marks, Vec::new())
         .keys("H")
         .hides("✓ reviewed")
-        .shows("use crate::clock");
+        .shows("use shop::clock");
 }
 
 #[test]
