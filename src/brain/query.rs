@@ -1,6 +1,6 @@
 //! Turns what a person typed into an FTS5 expression, in which nothing of theirs is syntax.
 
-use super::words::words;
+use super::words::{humps, words};
 use crate::model::{Problem, Result};
 
 const LONGEST_QUERY: usize = 2000;
@@ -9,13 +9,62 @@ const MOST_TERMS: usize = 32;
 const SHORTEST_PREFIX: usize = 3;
 const SNIPPET_BYTES: usize = 200;
 const COMMON: &str = "the and for with that this from into are was not but its has have should \
-                      please make add fix use when all any can you our new";
+                      please make add fix use when all any can you our new how what where why \
+                      which who does did do is a an of to in on it i we my";
+/// Taken off a word that is long enough to mean something without them.
+const ENDINGS: [&str; 4] = ["ing", "ed", "es", "s"];
+const SHORTEST_STEM: usize = 4;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Query {
-    /// Each term is words that must stand in a row, in lower case.
-    terms: Vec<Vec<String>>,
+    terms: Vec<Term>,
     joiner: &'static str,
+}
+
+/// Words that must stand in a row, in lower case.
+#[derive(Debug, PartialEq, Eq)]
+struct Term {
+    words: Vec<String>,
+    /// The same with camel case taken apart, so that `tokenStore` finds `token_store`.
+    parts: Vec<String>,
+}
+
+impl Term {
+    fn new(typed: &str) -> Self {
+        let parts = words(typed).flat_map(|word| match humps(word) {
+            parts if parts.is_empty() => vec![word],
+            parts => parts,
+        });
+        Self {
+            words: words(typed).map(str::to_lowercase).collect(),
+            parts: parts.map(str::to_lowercase).collect(),
+        }
+    }
+
+    fn expression(&self) -> String {
+        let phrase = |words: &[String]| {
+            let is_open = words.last().is_some_and(|word| {
+                word.chars().count() >= SHORTEST_PREFIX && word.chars().all(char::is_alphabetic)
+            });
+            format!("\"{}\"{}", words.join(" "), if is_open { "*" } else { "" })
+        };
+        if self.parts == self.words {
+            return phrase(&self.words);
+        }
+        format!("({} OR {})", phrase(&self.words), phrase(&self.parts))
+    }
+}
+
+fn is_common(word: &str) -> bool {
+    COMMON.split(' ').any(|common| common.eq_ignore_ascii_case(word))
+}
+
+/// Returns the start that a word shares with its other forms. It then matches as a prefix.
+fn stem(word: &str) -> &str {
+    let mut stems = ENDINGS.iter().filter_map(|ending| word.strip_suffix(ending));
+    stems
+        .find(|stem| words(stem).last().is_some_and(|last| last.len() >= SHORTEST_STEM))
+        .unwrap_or(word)
 }
 
 impl Query {
@@ -32,20 +81,24 @@ impl Query {
         Ok(Self::new(terms, " AND "))
     }
 
-    /// Any telling word of `goal` may occur.
+    /// Reads `typed` as a question: every telling word must occur, in any form. Quotes forbid that.
+    pub fn loosely(typed: &str) -> Option<Self> {
+        let plain =
+            typed.split_whitespace().map(|term| term.trim_end_matches(['?', '!', ',', '.']));
+        Self::new(plain.filter(|term| !is_common(term)).map(stem), " AND ")
+            .filter(|_| !typed.contains('"'))
+    }
+
+    /// Any telling word of `goal` may occur, in any form.
     pub fn like(goal: &str) -> Option<Self> {
-        let is_common =
-            |word: &str| COMMON.split(' ').any(|common| common.eq_ignore_ascii_case(word));
-        Self::new(
-            words(goal).filter(|word| word.len() >= SHORTEST_PREFIX && !is_common(word)),
-            " OR ",
-        )
+        let telling = words(goal).filter(|word| word.len() >= SHORTEST_PREFIX && !is_common(word));
+        Self::new(telling.map(stem), " OR ")
     }
 
     fn new<'a>(typed: impl Iterator<Item = &'a str>, joiner: &'static str) -> Option<Self> {
         let mut terms = Vec::new();
-        for term in typed.map(|term| words(term).map(str::to_lowercase).collect::<Vec<_>>()) {
-            if !term.is_empty() && !terms.contains(&term) && terms.len() < MOST_TERMS {
+        for term in typed.map(Term::new) {
+            if !term.words.is_empty() && !terms.contains(&term) && terms.len() < MOST_TERMS {
                 terms.push(term);
             }
         }
@@ -53,13 +106,7 @@ impl Query {
     }
 
     pub fn expression(&self) -> String {
-        let phrases = self.terms.iter().map(|term| {
-            let is_open = term.last().is_some_and(|word| {
-                word.chars().count() >= SHORTEST_PREFIX && word.chars().all(char::is_alphabetic)
-            });
-            format!("\"{}\"{}", term.join(" "), if is_open { "*" } else { "" })
-        });
-        phrases.collect::<Vec<_>>().join(self.joiner)
+        self.terms.iter().map(Term::expression).collect::<Vec<_>>().join(self.joiner)
     }
 
     /// Returns the line that matches best: the key that came with its text, its number there, and
@@ -74,8 +121,12 @@ impl Query {
                 text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty())
             {
                 let lower = line.to_lowercase();
-                let found =
-                    self.terms.iter().flatten().filter(|word| lower.contains(*word)).count();
+                let found = self
+                    .terms
+                    .iter()
+                    .flat_map(|term| &term.parts)
+                    .filter(|word| lower.contains(*word))
+                    .count();
                 if best.is_none_or(|(most, ..)| found > most) {
                     best = Some((found, key, index + 1, line));
                 }
@@ -87,7 +138,7 @@ impl Query {
     fn around_match(&self, line: &str) -> String {
         let lower = line.to_ascii_lowercase();
         let first =
-            self.terms.iter().filter_map(|term| lower.find(term.first()?)).min().unwrap_or(0);
+            self.terms.iter().filter_map(|term| lower.find(term.parts.first()?)).min().unwrap_or(0);
         let latest_start = line.len().saturating_sub(SNIPPET_BYTES);
         let start =
             line.floor_char_boundary(first.saturating_sub(SNIPPET_BYTES / 4).min(latest_start));
@@ -112,6 +163,17 @@ mod tests {
             r#""src auth rs" AND "not"* AND "rate limit"* AND "a" AND "x""#
         );
         assert_eq!(Query::all_of("*:()\"").unwrap(), None);
+    }
+
+    #[test]
+    fn a_question_keeps_the_stems_of_its_telling_words() {
+        let loose = |typed| Query::loosely(typed).map(|query| query.expression());
+        assert_eq!(
+            loose("How do I refresh rate-limited tokens?").unwrap(),
+            r#""refresh"* AND "rate limit"* AND "token"*"#
+        );
+        assert_eq!(loose("thing uses").unwrap(), r#""thing"* AND "uses"*"#);
+        assert_eq!((loose("what is it"), loose("\"the tokens\"")), (None, None));
     }
 
     #[test]

@@ -15,11 +15,16 @@ pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// Returns the parts of `parseHttpHeader`, or nothing for a plain word.
-fn humps(word: &str) -> Vec<&str> {
+/// Returns the parts of `parseHttpHeader` or `HTTPServer`, or nothing for a plain word.
+pub(super) fn humps(word: &str) -> Vec<&str> {
     let bytes = word.as_bytes();
-    let is_hump =
-        |at: &usize| bytes[at - 1].is_ascii_lowercase() && bytes[*at].is_ascii_uppercase();
+    // After capitals it takes two small letters, so that `URLs` stays whole.
+    let opens_word = |at: usize| {
+        bytes.get(at + 1..at + 3).is_some_and(|next| next.iter().all(u8::is_ascii_lowercase))
+    };
+    let is_hump = |at: &usize| {
+        bytes[*at].is_ascii_uppercase() && (bytes[at - 1].is_ascii_lowercase() || opens_word(*at))
+    };
     let mut parts = Vec::new();
     let mut start = 0;
     for at in (1..bytes.len()).filter(is_hump) {
@@ -47,5 +52,6 @@ mod tests {
     #[test]
     fn identifiers_paths_and_unspaced_scripts_become_words() {
         assert_eq!(indexed("a/b_c.rs parseHttp v2修复"), "a b c rs parseHttp v2 修 复 parse Http ");
+        assert_eq!(indexed("HTTPServer URLs"), "HTTPServer URLs HTTP Server ");
     }
 }

@@ -160,10 +160,11 @@ impl Supervisor {
                 break;
             }
             let text = found.as_ref().and_then(|_| std::fs::read(&file).ok()).unwrap_or_default();
+            let text = String::from_utf8_lossy(&text);
             let at = Timestamp(found.map_or(0, |found| found.mtime().saturating_mul(1000)));
             changed.push(NewDocument {
                 stamp: Some(now),
-                ..self.document(Source::Doc, path, &String::from_utf8_lossy(&text), at)
+                ..self.document(Source::Doc, path, text.trim_start_matches('\u{feff}'), at)
             });
         }
         let gone: Vec<&String> = known.keys().filter(|path| !tracked.contains(*path)).collect();

@@ -24,10 +24,18 @@ impl Supervisor {
         };
         let complete = self.index_markdown(PATIENCE)? & self.index_events(PATIENCE)?;
         let limit = request.limit.unwrap_or(USUAL_RESULTS).min(MOST_RESULTS);
-        let results = self.store.read(|tx| {
-            let found = tx.search(&query.expression(), request, limit)?;
-            found.into_iter().filter_map(|found| hit(tx, &query, found).transpose()).collect()
-        })?;
+        let find = |query: &Query| -> Result<Vec<Hit>> {
+            self.store.read(|tx| {
+                let found = tx.search(&query.expression(), request, limit)?;
+                found.into_iter().filter_map(|found| hit(tx, query, found).transpose()).collect()
+            })
+        };
+        let mut results = find(&query)?;
+        if results.is_empty()
+            && let Some(loose) = Query::loosely(&request.query).filter(|loose| *loose != query)
+        {
+            results = find(&loose)?;
+        }
         Ok(SearchResults { results, indexing: !complete })
     }
 }

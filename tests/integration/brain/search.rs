@@ -6,7 +6,7 @@ use crate::support::{Scratch, eventually, string};
 
 fn worked_in() -> Scratch {
     let shop = Scratch::new();
-    shop.commit(&[("docs/Billing.md", "# Billing\n\nInvoices are sent on Mondays.\n")]);
+    shop.commit(&[("docs/Billing.md", "\u{feff}# Billing\n\nInvoices are sent on Mondays.\n")]);
     let script = r#"seq 3000; echo "warning in src/auth/token_store.rs:41 (parseHttpHeader)"; seq 3000
         echo '{"type":"tool_use","id":"1","name":"shell","input":{"command":"cargo nextest run --no-capture"}}'
         echo 'fn rotate_keys() {}' > keys.rs"#;
@@ -32,6 +32,9 @@ fn every_source_is_found_as_people_type_it() {
         ("auth/token_store.rs:41", "observation", warning),
         ("parseHttpHeader()", "observation", warning),
         ("http header", "observation", warning),
+        ("TokenStore", "observation", warning),
+        ("where are keys rotated?", "patch", "+fn rotate_keys() {}"),
+        ("billing.md", "doc", "# Billing"),
         ("nextest --no-capture", "command", "cargo nextest run --no-capture"),
         ("rotate_keys", "patch", "+fn rotate_keys() {}"),
         ("walrus", "review", "1 file +1 -0, tests passed echo 17 walruses passed"),
