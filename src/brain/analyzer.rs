@@ -89,14 +89,22 @@ fn unwrapped(command: &str) -> String {
 /// Returns whether `other` is another way to write `failed`, rather than another job.
 fn is_variant(failed: &str, other: &str) -> bool {
     let is_flag = |word: &&str| word.starts_with('-');
-    // What the job is shows in a command's operands, or else in its program.
-    let mut job: Vec<&str> =
-        failed.split_whitespace().skip(1).filter(|word| !is_flag(word)).collect();
-    if job.is_empty() {
-        job.extend(failed.split_whitespace().next());
+    let narrows =
+        other.strip_prefix(failed).is_some_and(|more| !more.trim_start().starts_with('-'));
+    let hides_status = |line: &str| line.contains(['|', ';']);
+    if narrows || (hides_status(other) && !hides_status(failed)) {
+        return false;
     }
+    let program = failed.split_whitespace().next().unwrap_or_default();
+    let operands: Vec<_> =
+        failed.split_whitespace().skip(1).filter(|word| !is_flag(word)).collect();
     let other: HashSet<_> = words(other).collect();
-    job.into_iter().flat_map(words).all(|word| other.contains(word))
+    // `npm test` names a job, which another program can do. A file's name says nothing of the job.
+    let names_job = operands.iter().any(|operand| !operand.contains(['.', '/']));
+    let keeps_program =
+        words(program).last().is_some_and(|name| other.iter().any(|word| word.starts_with(name)));
+    (names_job || keeps_program)
+        && operands.into_iter().flat_map(words).all(|word| other.contains(word))
 }
 
 /// Returns a lesson for each thing that reviewers have said in more than one place.
@@ -157,6 +165,8 @@ mod tests {
             ["Use `python -m pytest tests`: `pytest tests` fails in this project."]
         );
         assert_eq!(lessons(&["npm test failed", "pnpm test ok"]).len(), 1);
+        assert_eq!(lessons(&["python run.py failed", "python3 run.py ok"]).len(), 1);
+        assert_eq!(lessons(&["cargo test failed", "cargo test --all-features ok"]).len(), 1);
     }
 
     #[test]
@@ -165,6 +175,9 @@ mod tests {
             &["cargo test failed", "cargo test -q ok", "cargo test ok"][..],
             &["cargo test failed", "cargo build ok"],
             &["make test failed", "make lint ok"],
+            &["cargo test failed", "cargo test auth ok"],
+            &["cargo test failed", "cargo test -q | tail ok"],
+            &["python run.py failed", "wc run.py ok"],
             &["grep a b failed", "grep a c ok"],
             &["make test failed", "git status ok"],
             &["git push --force rejected", "git push -f ok"],
