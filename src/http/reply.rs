@@ -69,11 +69,14 @@ pub async fn no_route(method: Method, uri: Uri) -> Failure {
 }
 
 /// A request's JSON, whatever its content type says. An empty body counts as `{}`.
-pub struct Body(pub Value);
+pub struct Body(Value);
 
 impl Body {
     /// `code` is the route's own for a body of the wrong shape.
     pub fn parse<T: DeserializeOwned>(&self, code: &'static str) -> Result<T, Problem> {
+        if !self.0.is_object() {
+            return Err(Problem::invalid(code, "The body is not a JSON object"));
+        }
         serde_path_to_error::deserialize(&self.0)
             .map_err(|error| Problem::invalid(code, format!("The body is not valid: {error}")))
     }
@@ -104,7 +107,7 @@ impl<S: Send + Sync> FromRequest<S> for Body {
     }
 }
 
-pub fn too_large() -> Problem {
+fn too_large() -> Problem {
     Problem::invalid(
         "BODY_TOO_LARGE",
         format!("The body is over {} MiB", super::LARGEST_BODY >> 20),

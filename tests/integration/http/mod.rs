@@ -78,6 +78,7 @@ fn each_mistake_has_its_status_and_code() {
         ("POST /agents/gone/sessions", "", 404, "AGENT_NOT_FOUND"),
         ("POST /agents/ops", "", 400, "AGENT_INPUT_INVALID"),
         ("POST /agents/ops", &long, 400, "AGENT_INPUT_INVALID"),
+        ("POST /agents/ops", r#"["Hi"]"#, 400, "AGENT_INPUT_INVALID"),
         ("POST /agents/ops", "{ broken", 400, "BODY_INVALID"),
         (&messages, r#"{"input":7}"#, 400, "AGENT_INPUT_INVALID"),
         ("POST /agents/sessions/gone/messages", HI, 404, "AGENT_SESSION_NOT_FOUND"),
