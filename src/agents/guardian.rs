@@ -8,6 +8,7 @@ use crate::model::agent::{
     TrustStatus,
 };
 use crate::model::approval::action;
+use crate::model::brain::BrainAccess;
 use crate::model::text::count;
 
 pub const AWS_SANDBOX_IMAGE: &str = "ANVIL_AWS_AGENT_SANDBOX_IMAGE";
@@ -95,6 +96,9 @@ pub fn review(cell: &Cell, earlier: Option<(&str, &Cell)>, has_image: bool) -> T
                 "APPROVAL_WRITE_ACCESS_REVIEW",
                 format!("has write access: {}", other.join(", ")),
             );
+        }
+        if manifest.capabilities.may_use_brain(BrainAccess::Read) {
+            about(Review, "APPROVAL_BRAIN_ACCESS_REVIEW", "can search every session".into());
         }
         if manifest.needs_sandbox() {
             about(Review, "APPROVAL_AGENT_SANDBOX_REVIEW", "requires a sandbox".into());
@@ -194,7 +198,8 @@ fn writes(manifest: &Manifest) -> impl Iterator<Item = String> {
         ["read", "list", "get", "query", "clone", "fetch", "status", "diff", "log"];
     manifest.capabilities.names().into_iter().filter(|name| {
         let verb = name.rsplit('.').next().unwrap_or_default();
-        !name.starts_with("network.") && !name.starts_with("secrets.") && !READING.contains(&verb)
+        !["network.", "secrets.", "brain."].iter().any(|group| name.starts_with(group))
+            && !READING.contains(&verb)
     })
 }
 

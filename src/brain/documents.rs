@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use crate::model::brain::Source;
+use crate::model::brain::{RECALLED, Source};
 use crate::model::event::Event;
 use crate::model::review::{FileDiff, LineKind, Review};
 use crate::model::{SessionId, Timestamp};
@@ -25,7 +25,8 @@ pub struct Passage {
 /// Returns an event's searchable text.
 ///
 /// Approvals, protocol details and calls that propose are left out: they repeat proposals, which
-/// no agent may read before a person has approved them.
+/// no agent may read before a person has approved them. So are the brain's own answers, which would
+/// outlast a memory's retirement.
 pub fn text_of(event: &Event) -> Option<(Source, &str)> {
     let text = |key: &str| event.data.get(key).and_then(Value::as_str);
     let content = || {
@@ -39,7 +40,11 @@ pub fn text_of(event: &Event) -> Option<(Source, &str)> {
         "runtime.observation" if text("kind") != Some("detail") => {
             Some((Source::Observation, text("text")?))
         }
-        "tool.completed" => Some((Source::Observation, text("output")?)),
+        "tool.completed" => {
+            let is_recalled =
+                |output: &&str| output[..output.floor_char_boundary(200)].contains(RECALLED);
+            Some((Source::Observation, text("output").filter(|output| !is_recalled(output))?))
+        }
         "message.assistant" | "channel.reply" => Some((Source::Observation, content()?)),
         "runtime.task.failed" | "session.failed" => Some((Source::Observation, text("message")?)),
         "tool.requested" if !["name", "action"].into_iter().filter_map(text).any(proposes) => {

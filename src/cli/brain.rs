@@ -7,8 +7,10 @@ use serde_json::json;
 
 use super::console::{Console, note};
 use super::table::table;
-use crate::mcp::brain::{Brain, BrainTool};
-use crate::model::brain::{Hit, Memory, MemoryKind, MemoryStatus, SearchRequest, Source};
+use crate::mcp::brain::Brain;
+use crate::model::brain::{
+    BrainTool, Hit, Memory, MemoryKind, MemoryStatus, SearchRequest, Source,
+};
 use crate::model::text::count;
 use crate::model::{Result, Timestamp};
 use crate::supervisor::Supervisor;
@@ -240,11 +242,11 @@ pub fn prune(args: &Prune, supervisor: &Supervisor, console: &Console) -> Result
             let rows = sessions.iter().map(|session| {
                 [session.name.clone(), session.events.to_string(), session.bytes.to_string()]
             });
-            let listed = table(
-                ["session", "events", "bytes"],
-                rows,
-                &format!("No session that old has output (--older-than {}).", args.older_than),
-            );
+            if sessions.is_empty() {
+                let days = args.older_than;
+                return format!("No runtime session that old has output (--older-than {days}).");
+            }
+            let listed = table(["session", "events", "bytes"], rows, "");
             let verb = if args.dry_run { "Would remove" } else { "Removed" };
             format!(
                 "{listed}\n{verb} the output of {}. Goals, reviews and the audit stay.",

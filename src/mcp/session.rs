@@ -9,8 +9,9 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 use tokio::net::UnixListener;
 
-use super::brain::{Brain, BrainTool};
+use super::brain::Brain;
 use crate::model::SessionId;
+use crate::model::brain::BrainTool;
 use crate::supervisor::Supervisor;
 use crate::supervisor::approvals::GATE_TOOL;
 

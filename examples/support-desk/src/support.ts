@@ -27,6 +27,8 @@ export const support = defineAgent({
   model,
   capabilities: { database: ["orders.read", "orders.refund"] },
   approvals: { requiredFor: ["orders.refund"] },
+  // It talks to customers, so it is not told what the project remembers.
+  memory: { retention: "none" },
   tools: [
     {
       name: "findOrder",

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
-use super::fields::{Checker, Field};
+use super::fields::{Checker, Field, is_slip};
 use super::files::{Files, join};
 use super::node::Maker;
 use super::{grants, tools};
@@ -51,7 +51,11 @@ pub struct Compiler<'a> {
 impl Compiler<'_> {
     pub fn agent(mut self, definition: &Field<'_>) -> Option<DefinedAgent> {
         let manifest = self.manifest(definition, None)?;
+        tools::check_gates(self.check, definition, &manifest);
+        let retention =
+            definition.get("memory").and_then(|memory| memory.node.get("retention")?.as_str());
         Some(DefinedAgent {
+            declines_context: retention == Some("none"),
             manifest,
             evals: self.evals(definition),
             file: definition.node.place.file.to_string(),
@@ -155,8 +159,9 @@ impl Compiler<'_> {
                 .hint(format!("The providers are: {}", provider::IDS.join(", ")));
         }
         let options = self.without_secrets(&model, "options");
-        if options.is_some() {
+        if let Some(options) = &options {
             self.check.optional::<Options>("AGENT_MODEL_OPTIONS_INVALID", &model, "options");
+            self.unread_options(&model, options);
         }
         Model {
             provider: provider.unwrap_or_default(),
@@ -166,6 +171,24 @@ impl Compiler<'_> {
                 .unwrap_or_default(),
             region: self.check.optional(INVALID, &model, "region"),
             options,
+        }
+    }
+
+    fn unread_options(&mut self, model: &Field<'_>, options: &Map<String, Value>) {
+        const CODE: &str = "AGENT_MODEL_OPTION_UNKNOWN";
+        for key in options.keys().filter(|key| !Options::KEYS.contains(&key.as_str())) {
+            let field = model.near(&format!("options.{key}"));
+            let message = format!("`{}` is not an option that Anvil reads", field.path);
+            let meant = Options::KEYS.into_iter().find(|known| is_slip(key, known));
+            // Without these two, the conversation would go to the provider's own server.
+            let found = match meant {
+                Some("baseUrl" | "apiKeyEnv") => self.check.error(CODE, &field, message),
+                _ => self.check.warn(CODE, &field, message),
+            };
+            found.hint(match meant {
+                Some(meant) => format!("Did you mean `{meant}`?"),
+                None => "To send it as it stands, put it in `model.options.extra`.".into(),
+            });
         }
     }
 

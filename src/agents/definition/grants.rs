@@ -4,6 +4,7 @@ use super::fields::{Checker, Field};
 use crate::model::agent::{
     BrokeredCredential, Capabilities, CredentialBroker, Injection, Manifest, Network, Secrets,
 };
+use crate::model::brain::BrainAccess;
 
 const CAPABILITY: &str = "AGENT_CAPABILITY_INVALID";
 const BROKER: &str = "AGENT_CREDENTIAL_BROKER_INVALID";
@@ -22,8 +23,9 @@ pub fn capabilities(
     };
     check.known_keys(
         &table,
-        &["cells", "database", "network", "filesystem", "secrets", "git", "deployments"],
+        &["cells", "database", "network", "filesystem", "secrets", "git", "deployments", "brain"],
     );
+    let brain: Vec<BrainAccess> = check.optional(CAPABILITY, &table, "brain").unwrap_or_default();
     Capabilities {
         cells: check.optional(CAPABILITY, &table, "cells").unwrap_or_default(),
         database: check.optional(CAPABILITY, &table, "database").unwrap_or_default(),
@@ -32,6 +34,7 @@ pub fn capabilities(
         secrets: check.optional(CAPABILITY, &table, "secrets").unwrap_or_default(),
         git: check.optional(CAPABILITY, &table, "git").unwrap_or_default(),
         deployments: check.optional(CAPABILITY, &table, "deployments").unwrap_or_default(),
+        brain: brain.iter().map(ToString::to_string).collect(),
     }
 }
 

@@ -256,6 +256,22 @@ fn each_mistake_in_an_agent_has_its_code_and_path() {
             &["CAPABILITY_INVALID capabilities.network", "CAPABILITY_INVALID capabilities.secrets"],
         ),
         ("approvals: { requiredFor: ['a', 1] }", &["APPROVALS_INVALID approvals.requiredFor.1"]),
+        (
+            "capabilities: { filesystem: 'read-write' }, approvals: { requiredFor: ['Shell', 'file.wirte', 'file.delete'] }",
+            &["APPROVAL_MISSPELT approvals.requiredFor", "APPROVAL_MISSPELT approvals.requiredFor"],
+        ),
+        (
+            &format!(
+                "approvals: {{ requiredFor: ['order.refund', 'orders.create'] }}, {}",
+                child("tools: [{ name: 'orders.refund' }, { name: 'orders.update' }]")
+            ),
+            &["APPROVAL_MISSPELT subagents.aide.approvals.requiredFor"],
+        ),
+        (
+            "model: { provider: 'openai', model: 'm', options: { base_url: 'http://localhost', topK: 1 } }",
+            &["MODEL_OPTION_UNKNOWN model.options.base_url"],
+        ),
+        ("capabilities: { brain: ['write'] }", &["CAPABILITY_INVALID capabilities.brain.0"]),
         ("aprovals: { requiredFor: ['a'] }", &["FIELD_UNKNOWN aprovals"]),
         ("runtime: { sandbox: 'always' }", &["RUNTIME_INVALID runtime.sandbox"]),
         (
@@ -362,19 +378,21 @@ fn each_mistake_in_a_cell_or_a_manifest_has_its_code() {
 #[test]
 fn definitions_that_load_but_may_surprise_get_warnings() {
     let cell = mounted(
-        "model: { provider: 'mystery', model: 'm', options: { apiKey: 'hunter2-hunter2', maxTokens: 5, extra: { auth_token: 'hunter2' } } },
+        "model: { provider: 'mystery', model: 'm', options: { apiKey: 'hunter2-hunter2', maxTokens: 5, seed: 1, extra: { auth_token: 'hunter2' } } },
          capabilities: { network: { allow: ['https://a.example'] } }, approvals: { requiredFor: ['send'] }, colour: 'red',
-         tools: [{ name: 'send', action: 'email.send', requiredCapabilities: ['git.push'], execute: async () => 1 }]",
+         tools: [{ name: 'send', action: 'email.send', requiredCapabilities: ['git.push'], execute: async () => 1 }, { name: 'run', command: ['./gone.sh'] }]",
     );
     assert!(!manifest(&cell, "ops").to_string().contains("hunter2"));
     let codes: BTreeSet<_> = cell.warnings().map(|found| &found.code["AGENT_".len()..]).collect();
     let expected = [
         "APPROVAL_MISSES_TOOL",
         "FIELD_UNKNOWN",
+        "MODEL_OPTION_UNKNOWN",
         "NETWORK_HOST_UNMATCHABLE",
         "PROVIDER_UNKNOWN",
         "SECRET_IN_DEFINITION",
         "TOOL_CAPABILITY_MISSING",
+        "TOOL_FILE_MISSING",
         "TOOL_NOT_EXECUTABLE",
     ];
     assert_eq!(codes, expected.into());

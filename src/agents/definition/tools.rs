@@ -1,9 +1,10 @@
 //! Reads the tools that a definition brings.
 
-use super::fields::{Checker, Field};
+use super::fields::{Checker, Field, is_slip};
 use super::files::{Files, join};
 use crate::agents::capability;
 use crate::agents::provider::wire_name;
+use crate::agents::tool::gate_names;
 use crate::model::agent::{Manifest, Tool};
 
 const CODE: &str = "AGENT_TOOL_INVALID";
@@ -41,7 +42,13 @@ pub fn read(check: &mut Checker, files: &mut Files, agent: &Field<'_>) -> Vec<To
         }
         // A script is part of what the definition does, so trust covers it too.
         for word in tool.command.iter().flatten().filter(|word| word.starts_with("./")) {
-            _ = files.record(&join(&files.root, word));
+            let path = join(&files.root, word);
+            if files.record(&path).is_err() && !path.exists() {
+                let message = format!("Tool `{}` names `{word}`, which is not there", tool.name);
+                check
+                    .warn("AGENT_TOOL_FILE_MISSING", &entry.near("command"), message)
+                    .hint(format!("It is looked for at {}", path.display()));
+            }
         }
         tools.push(tool);
     }
@@ -109,6 +116,31 @@ pub fn cross_check(check: &mut Checker, agent: &Field<'_>, manifest: &Manifest) 
             check
                 .warn("AGENT_APPROVAL_MISSES_TOOL", &field, message)
                 .hint("Name the action in `requiredFor`.");
+        }
+    }
+}
+
+/// Refuses a gate that matches nothing, and nearly matches a tool that would then run unasked.
+pub fn check_gates(check: &mut Checker, agent: &Field<'_>, parent: &Manifest) {
+    let known: Vec<_> = parent.family().flat_map(gate_names).flatten().collect();
+    let subagents =
+        parent.subagents.iter().map(|(mount, one)| (format!("subagents.{mount}."), one));
+    let mut reported = Vec::new();
+    for (prefix, member) in std::iter::once((String::new(), parent)).chain(subagents) {
+        let gates = &member.requires.human_approval;
+        let tools = gate_names(member);
+        let ungated = tools.iter().filter(|names| !names.iter().any(|name| gates.contains(name)));
+        for gate in gates.iter().filter(|gate| !known.contains(gate)) {
+            let missed = ungated.clone().find(|names| names.iter().any(|name| is_slip(gate, name)));
+            if let Some([_, action]) = missed.filter(|_| !reported.contains(&gate)) {
+                reported.push(gate);
+                let field = agent.near(&format!("{prefix}approvals.requiredFor"));
+                let message =
+                    format!("The gate `{gate}` matches no action, so `{action}` would run unasked");
+                check
+                    .error("AGENT_APPROVAL_MISSPELT", &field, message)
+                    .hint(format!("Did you mean `{action}`?"));
+            }
         }
     }
 }

@@ -68,6 +68,23 @@ pub struct Options {
 }
 
 impl Options {
+    pub const KEYS: [&str; 14] = [
+        "baseUrl",
+        "baseURL",
+        "apiKeyEnv",
+        "region",
+        "timeoutMs",
+        "maxRetries",
+        "maxTokens",
+        "temperature",
+        "topP",
+        "stop",
+        "extra",
+        "response",
+        "echoInput",
+        "script",
+    ];
+
     fn of(model: &Model) -> Result<Self> {
         Self::deserialize(model.options.clone().unwrap_or_default()).map_err(|error| {
             Problem::invalid("VALIDATION_ERROR", format!("`model.options` is not valid: {error}"))
@@ -187,6 +204,15 @@ fn object(arguments: &Value) -> Value {
 }
 
 impl Request {
+    /// Puts `context` after the instructions.
+    pub fn inform(&mut self, context: &str) {
+        if !context.is_empty() {
+            let at =
+                self.messages.iter().take_while(|message| message.role == Role::System).count();
+            self.messages.insert(at, Message::new(Role::System, context));
+        }
+    }
+
     fn schema(&self) -> Option<&Value> {
         match &self.response_format {
             Some(ResponseFormat::Json { schema }) => schema.as_ref(),

@@ -1,5 +1,6 @@
 //! The tools that an agent has, and the gate that each call passes: capabilities, then approval.
 
+mod brain;
 mod builtin;
 pub mod files;
 pub mod http;
@@ -9,6 +10,7 @@ use serde_json::{Value, json};
 use self::builtin::Builtin;
 use super::capability;
 use crate::model::agent::{ApprovalNeed, Manifest, Tool, ToolCall};
+use crate::model::brain::{BrainCall, BrainTool};
 use crate::model::{Problem, Result};
 
 /// The most of a tool's output that the model is given.
@@ -21,6 +23,7 @@ pub enum Effect {
     Shell(String),
     Http(http::Call),
     Delegate(String),
+    Brain(BrainCall),
     Command(Vec<String>),
     /// The definition gives the tool no command.
     Nothing,
@@ -39,7 +42,8 @@ pub struct Plan {
 /// The definition's own are all there, so that one with too few capabilities fails where it shows.
 pub fn offered(agent: &Manifest) -> Vec<Tool> {
     let builtin = Builtin::ALL.iter().filter_map(|builtin| builtin.offer(agent));
-    let unshadowed = builtin.filter(|tool| own(agent, &tool.name).is_none());
+    let unshadowed =
+        builtin.chain(brain::offered(agent)).filter(|tool| own(agent, &tool.name).is_none());
     agent.tools.iter().cloned().chain(unshadowed).collect()
 }
 
@@ -59,12 +63,22 @@ pub fn action<'a>(agent: &'a Manifest, call: &'a ToolCall) -> &'a str {
     }
 }
 
+/// Returns, for each tool that is offered, the names that gate it.
+pub fn gate_names(agent: &Manifest) -> Vec<[String; 2]> {
+    let names = |tool: Tool| {
+        let action = action(agent, &ToolCall::new("", &tool.name, Value::Null)).to_owned();
+        [tool.name, action]
+    };
+    offered(agent).into_iter().map(names).collect()
+}
+
 /// Returns the capabilities that a call needs.
 pub fn needs(agent: &Manifest, call: &ToolCall) -> Vec<String> {
     match own(agent, &call.name) {
         Some(tool) => tool.capabilities().to_vec(),
         None => builtin(&call.name)
             .and_then(|builtin| builtin.needs(&call.arguments))
+            .or_else(|| BrainTool::named(&call.name).map(brain::needs))
             .into_iter()
             .collect(),
     }
@@ -85,7 +99,11 @@ pub fn plan(agent: &Manifest, call: &ToolCall) -> Result<Plan> {
     let gates = |action: &str| agent.requires.human_approval.iter().any(|gate| gate == action);
     match (own(agent, name), builtin(name)) {
         (None, None) => {
-            Err(Problem::not_found("TOOL_NOT_FOUND", format!("There is no tool `{name}`")))
+            let tool = BrainTool::named(name).ok_or_else(|| {
+                Problem::not_found("TOOL_NOT_FOUND", format!("There is no tool `{name}`"))
+            })?;
+            let call = tool.call(&call.arguments).map_err(bad_arguments)?;
+            Ok(Plan { effect: Effect::Brain(call), gated: gates(name) })
         }
         _ if !call.arguments.is_object() => Err(bad_arguments("they must be a JSON object")),
         (Some(tool), _) => {

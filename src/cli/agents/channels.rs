@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::invoke::{self, Message};
 use super::{BUILD_FAILED, Project, fail};
+use crate::cli::console::note;
 use crate::model::Result;
 use crate::model::agent::{self, ChannelInput};
 
@@ -29,9 +30,14 @@ pub enum Command {
         #[arg(long, value_name = "NAME")]
         event: Option<String>,
         /// Send it to this `anvil serve`, with the token in ANVIL_TOKEN
-        #[arg(long, value_name = "URL")]
+        #[arg(long, value_name = "URL", value_parser = server_url)]
         runtime_url: Option<url::Url>,
     },
+}
+
+fn server_url(text: &str) -> Result<url::Url, &'static str> {
+    let url = url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or("write it whole, such as http://127.0.0.1:8787")
 }
 
 pub fn run(project: &Project, command: Command) -> Result<ExitCode> {
@@ -53,9 +59,12 @@ pub fn run(project: &Project, command: Command) -> Result<ExitCode> {
         }
     };
     if let Some(error) = body.get("error") {
-        let text =
-            || format!("The server refused: {}", error["message"].as_str().unwrap_or_default());
-        return console.conclude(1, json!({ "error": error, "errors": [error] }), text);
+        if !console.json {
+            let hint = error["hint"].as_str().map(|hint| format!("\nhint: {hint}"));
+            let message = error["message"].as_str().unwrap_or_default();
+            note(&format!("error: the server says: {message}{}", hint.unwrap_or_default()));
+        }
+        return console.conclude(1, json!({ "error": error, "errors": [error] }), String::new);
     }
     console.answer(&body, || {
         let replies = body["result"]["reply"].as_array().into_iter().flatten();

@@ -4,32 +4,15 @@ use std::process::ExitCode;
 
 use serde_json::{Value, json};
 
-use super::{Project, diagnostics, listed};
+use super::cards::cards;
+use super::{Project, diagnostics};
 use crate::cli::table::table;
-use crate::model::agent::Cell;
 use crate::model::containment::Level;
 use crate::model::text::count;
 use crate::model::{Problem, Result};
 
 /// The exit code of `discover` when the definitions have errors.
 const DISCOVERY_FAILED: u8 = 3;
-
-fn agents_table(cell: &Cell) -> String {
-    let rows = cell.agents.iter().map(|(mount, agent)| {
-        let manifest = &agent.manifest;
-        [
-            mount.clone(),
-            manifest.model.to_string(),
-            listed(&manifest.capabilities.names()),
-            listed(&manifest.requires.human_approval),
-        ]
-    });
-    table(
-        ["agent", "model", "may", "asks for"],
-        rows,
-        "No agent is defined. Write cell.toml, or name a definition with --cell.",
-    )
-}
 
 pub fn validate(Project { console, supervisor, cell, .. }: &Project) -> Result<ExitCode> {
     let mut warnings: Vec<Value> = cell.warnings().map(|warning| json!(warning)).collect();
@@ -50,7 +33,7 @@ pub fn validate(Project { console, supervisor, cell, .. }: &Project) -> Result<E
         } else {
             format!("\n\n{}, no errors.", count(mounts.len(), "agent"))
         };
-        format!("{}{}{verdict}", diagnostics(&cell.diagnostics), agents_table(cell))
+        format!("{}{}{verdict}", diagnostics(&cell.diagnostics), cards(cell))
     })
 }
 
@@ -82,7 +65,7 @@ pub fn discover(project: &Project) -> Result<ExitCode> {
     console.conclude(if cell.check().is_ok() { 0 } else { DISCOVERY_FAILED }, body, || {
         let rows = found.iter().map(|agent| [agent.name.clone(), agent.path.clone()]);
         let instructions = table(["project agent", "instructions"], rows, "");
-        format!("{}{}\n\n{instructions}", diagnostics(&cell.diagnostics), agents_table(cell))
+        format!("{}{}\n\n{instructions}", diagnostics(&cell.diagnostics), cards(cell))
     })
 }
 

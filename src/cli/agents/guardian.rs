@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use serde_json::{Value, json};
 
-use super::{CHECK_FAILED, Project, diagnostics, listed};
-use crate::cli::table::table;
+use super::cards::cards;
+use super::{CHECK_FAILED, Project, diagnostics};
 use crate::model::Result;
 use crate::model::agent::{Cell, FindingSeverity, TrustReport, TrustStatus};
 
@@ -57,20 +57,12 @@ fn answer(
                 .collect::<Vec<_>>()
         );
     }
-    project.console.conclude(if blocked { CHECK_FAILED } else { 0 }, body, || describe(&report))
+    project
+        .console
+        .conclude(if blocked { CHECK_FAILED } else { 0 }, body, || describe(&cell, &report))
 }
 
-fn describe(report: &TrustReport) -> String {
-    let agents = report.agents.iter().map(|agent| {
-        let sandbox = if agent.sandbox { "required" } else { "optional" };
-        [
-            agent.mount.clone(),
-            agent.model.clone(),
-            sandbox.into(),
-            listed(&agent.capabilities.names()),
-            listed(&agent.approvals),
-        ]
-    });
+fn describe(cell: &Cell, report: &TrustReport) -> String {
     let findings: String = report
         .findings
         .iter()
@@ -79,7 +71,7 @@ fn describe(report: &TrustReport) -> String {
     format!(
         "{}{}\n\n{findings}\n{} for {}: {}",
         diagnostics(&report.diagnostics),
-        table(["agent", "model", "sandbox", "may", "asks for"], agents, "No agent is defined."),
+        cards(cell),
         report.cell,
         report.target,
         report.status,

@@ -80,27 +80,32 @@ pub fn run(project: &Project, args: Args) -> Result<ExitCode> {
         console.block_on(Watch::new(supervisor, console, &[session]).run())?;
     }
     let answer = wait(project, &receipt)?;
-    let mut body = json!(supervisor.report(&receipt.session)?);
+    let report = supervisor.report(&receipt.session)?;
+    let changed = report.review.as_ref().is_some_and(|review| !review.files.is_empty());
+    let mut body = json!(report);
     (body["result"], body["session"]) = (json!(answer.result), json!(answer.session));
-    if !console.json
-        && let Some(worktree) = body
-            .get("review")
-            .filter(|review| review["files"] != json!([]))
-            .and(body.get("worktree"))
-    {
-        note(&format!(
-            "Its changes are on {}. Review them with `anvil worktrees diff {}`.",
-            worktree["branch"].as_str().unwrap_or_default(),
-            answer.session.session.name
-        ));
-    }
-    console.answer(body, || {
+    let exit = console.answer(body, || {
         if watches {
             String::new()
         } else {
             describe(&answer.result.response.text(), &json!(answer.result.approvals_required))
         }
-    })
+    })?;
+    if !console.json {
+        note(&next_steps(&answer, changed));
+    }
+    Ok(exit)
+}
+
+fn next_steps(answer: &Answer, changed: bool) -> String {
+    let name = &answer.session.session.name;
+    if answer.events.is_empty() {
+        return format!(
+            "\nYour message is queued in {name}, and has its turn after that decision."
+        );
+    }
+    let review = format!(", or review its changes with `anvil worktrees diff {name}`");
+    format!("\nGo on with --session {name}{}", if changed { &review } else { "" })
 }
 
 /// Returns the answer, or the reason that its turn failed.

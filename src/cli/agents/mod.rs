@@ -1,5 +1,6 @@
 //! The top-level commands for defined agents: agents, review, channels, eval, serve, import and export.
 
+mod cards;
 mod channels;
 mod contract;
 mod eval;
@@ -172,15 +173,17 @@ impl Project<'_> {
         let paths: Vec<_> = files.into_iter().map(|file| file.path).collect();
         self.console.answer(json!({ "trusted": paths }), || match paths.as_slice() {
             [] => "Nothing needs trusting.".into(),
-            paths => format!("Trusted {}. A change needs trusting again.", listed(paths)),
+            paths => format!("Trusted {}. A change needs trusting again.", paths.join(", ")),
         })
     }
 
     fn warn_of_untrusted(&self) -> Result<()> {
-        for file in self.supervisor.untrusted_definitions(&self.cell)? {
+        let files = self.supervisor.untrusted_definitions(&self.cell)?;
+        if !files.is_empty() {
+            let paths: String = files.iter().map(|file| format!("\n  {}", file.path)).collect();
+            let cell = if self.origin.file.is_some() { " with the same --cell" } else { "" };
             note(&format!(
-                "warning: {} is not trusted, so every tool call asks. Read it, then run `anvil agents trust`.",
-                file.path
+                "warning: every tool call asks until you read these and run `anvil agents trust`{cell}:{paths}"
             ));
         }
         Ok(())
@@ -209,9 +212,4 @@ fn diagnostics(found: &[Diagnostic]) -> String {
         format!("{}: {found} [{}]\n{hint}", found.severity, found.code)
     };
     found.iter().map(describe).collect()
-}
-
-/// Returns a list for a table's cell.
-fn listed(names: &[String]) -> String {
-    if names.is_empty() { "-".into() } else { names.join(", ") }
 }

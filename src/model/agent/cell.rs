@@ -121,6 +121,8 @@ pub struct DefinedAgent {
     pub file: String,
     /// Whether it or a subagent takes instructions from a file outside the Cell.
     pub reads_outside: bool,
+    /// Whether `memory.retention` is `none`, which keeps the context pack from it.
+    pub declines_context: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

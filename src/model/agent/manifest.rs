@@ -6,6 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::model::brain::BrainAccess;
 use crate::model::words;
 
 pub const MANIFEST_KIND: &str = "anvil.agent";
@@ -93,17 +94,25 @@ pub struct Capabilities {
     pub secrets: Secrets,
     pub git: Vec<String>,
     pub deployments: Vec<String>,
+    /// Anvil's own group, so a manifest that does not use it is as Anvil Cloud writes it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub brain: Vec<String>,
 }
 
 impl Capabilities {
     /// Returns the groups that are lists of names.
-    pub fn lists(&self) -> [(&'static str, &[String]); 4] {
+    pub fn lists(&self) -> [(&'static str, &[String]); 5] {
         [
             ("cells", &self.cells),
             ("database", &self.database),
             ("git", &self.git),
             ("deployments", &self.deployments),
+            ("brain", &self.brain),
         ]
+    }
+
+    pub fn may_use_brain(&self, access: BrainAccess) -> bool {
+        self.brain.iter().any(|granted| granted == access.as_str())
     }
 
     /// Returns everything granted, as a tool's `requiredCapabilities` would name it.

@@ -41,6 +41,11 @@ impl Supervisor {
         Ok(Origin::locate(&folder, self.root(), file.map(find).transpose()?))
     }
 
+    /// Returns where the definitions are for the folder that the project was opened in.
+    pub fn own_origin(&self) -> Result<Origin> {
+        self.origin(&self.project.folder, None)
+    }
+
     pub(super) fn stored_origin(&self, origin: &Origin) -> StoredOrigin {
         StoredOrigin {
             root: self.shortened(&origin.root),
@@ -100,7 +105,7 @@ impl Supervisor {
 
     /// Returns what `anvil trust` must cover: the project's Cell, and any that a session has used.
     pub(in crate::supervisor) fn definition_files(&self) -> Result<Vec<ProjectFile>> {
-        let mut origins = vec![self.origin(Path::new("."), None)?];
+        let mut origins = vec![self.own_origin()?];
         if self.store.exists() {
             origins.extend(
                 self.store.read(|tx| tx.agent_origins())?.iter().map(|used| self.origin_of(used)),

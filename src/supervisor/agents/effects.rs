@@ -68,6 +68,9 @@ impl Turn<'_> {
             Effect::Shell(line) => {
                 self.execute(agent, Job::shell(&line, worktree()), None, Vec::new()).await?.output
             }
+            Effect::Brain(call) => {
+                self.supervisor.use_brain(call, Some(&self.session.id), "")?.to_string()
+            }
             Effect::Command(words) => self.command(agent, call, &words).await?,
             Effect::Delegate(_) | Effect::Nothing => return Ok(None),
         }))

@@ -171,19 +171,21 @@ impl Supervisor {
         stopped: bool,
     ) -> Result<()> {
         let session = self.session(&workplace.session)?;
-        if self
-            .worktree(&session.id)?
-            .is_none_or(|worktree| worktree.status != WorktreeStatus::Active)
-        {
-            return Ok(());
-        }
         let only_reads = cell
             .agent(&session.agent)
             .is_ok_and(|agent| agent.manifest.capabilities.filesystem == Filesystem::Read);
-        let testing = if stopped || only_reads { Testing::Skip } else { Testing::Run };
-        let review =
-            self.record_harvest(&self.config()?, &session, workplace.lock, testing).await?;
-        self.learn_from(&session, &review)
+        if self.worktree(&session.id)?.is_some_and(|tree| tree.status == WorktreeStatus::Active) {
+            let testing = if stopped || only_reads { Testing::Skip } else { Testing::Run };
+            let review =
+                self.record_harvest(&self.config()?, &session, workplace.lock, testing).await?;
+            self.learn_from(&session, &review)?;
+        }
+        // An agent that has changed nothing has nothing to verify.
+        let review = self.recorded_review(&session.id, None)?.filter(|_| !only_reads);
+        if !stopped && review.is_none_or(|review| review.is_verified()) {
+            self.submit_held(&session.id)?;
+        }
+        Ok(())
     }
 }
 
@@ -193,10 +195,16 @@ impl<'a> Turn<'a> {
     }
 
     async fn play(mut self, providers: &Registry) -> Result<Flow> {
-        let manifest = self.manifest()?;
+        let (manifest, context) = (self.manifest()?, self.context()?);
         loop {
             match self.conversation.next(manifest)? {
-                Step::Infer(agent, request) => self.infer(providers, agent, &request).await?,
+                Step::Infer(agent, mut request) => {
+                    // A subagent knows only what its parent tells it.
+                    if std::ptr::eq(agent, manifest) {
+                        request.inform(&context);
+                    }
+                    self.infer(providers, agent, &request).await?;
+                }
                 Step::Call(agent, open) => {
                     if self.call(agent, open).await? == Flow::Parked {
                         return Ok(Flow::Parked);
@@ -206,6 +214,16 @@ impl<'a> Turn<'a> {
                 Step::Finished => return Ok(Flow::Done),
             }
         }
+    }
+
+    fn context(&self) -> Result<String> {
+        let agent = self.cell.agent(&self.session.agent)?;
+        if agent.declines_context {
+            return Ok(String::new());
+        }
+        let (capabilities, message) =
+            (&agent.manifest.capabilities, &self.conversation.input().input);
+        self.supervisor.defined_context(&self.config, &self.session, capabilities, message)
     }
 
     /// Gives up on `work` when the turn is stopped, or has had its time.

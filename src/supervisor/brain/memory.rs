@@ -30,7 +30,7 @@ const COMMENTED_SESSIONS: usize = 200;
 
 /// Who proposes.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Proposer {
+pub(super) struct Proposer {
     pub name: String,
     /// A session's proposals are held until its harvest is verified.
     pub session: Option<SessionId>,
@@ -43,7 +43,7 @@ impl Supervisor {
     }
 
     /// Returns the new proposal, or the earlier one that said the same.
-    pub fn propose(&self, proposer: &Proposer, proposal: &Proposal) -> Result<Memory> {
+    pub(super) fn propose(&self, proposer: &Proposer, proposal: &Proposal) -> Result<Memory> {
         check_text(proposal.kind, &proposal.text)?;
         if [&proposal.name, &proposal.reason]
             .into_iter()
@@ -156,11 +156,14 @@ impl Supervisor {
                 .take(LESSONS_A_HARVEST)
                 .for_each(drop);
         }
+        self.submit_held(&session.id)
+    }
+
+    /// Puts what a session has proposed in the approval queue.
+    pub(in crate::supervisor) fn submit_held(&self, session: &SessionId) -> Result<()> {
         let held = self.memories(Some(MemoryStatus::Held))?;
-        let own = held
-            .iter()
-            .rev()
-            .filter(|memory| memory.origin.session_id.as_ref() == Some(&session.id));
+        let own =
+            held.iter().rev().filter(|memory| memory.origin.session_id.as_ref() == Some(session));
         own.map(|memory| self.submit(memory).map(drop)).collect()
     }
 

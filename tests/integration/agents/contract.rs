@@ -190,6 +190,32 @@ fn aws_gates_block_only_a_cell_that_targets_aws() {
 }
 
 #[test]
+fn long_lists_fit_a_terminal_and_an_answer_says_how_to_go_on() {
+    let tables: Vec<_> = (1..=4).map(|table| format!("supportTickets{table}.read")).collect();
+    let scratch = project(&format!("{STUB}\ncapabilities.database = {tables:?}"));
+    assert_eq!(
+        text(&scratch.anvil(&["agents", "validate"]).stdout),
+        "ops  local/stub
+  may        database.supportTickets1.read, database.supportTickets2.read,
+             database.supportTickets3.read, database.supportTickets4.read
+  asks for   nothing
+
+1 agent, no errors.
+"
+    );
+    let answer = scratch.anvil(&["agents", "invoke", "ops", "--input", "Hello"]);
+    assert_eq!(text(&answer.stderr), "\nGo on with --session hello\n");
+}
+
+#[test]
+fn the_cell_is_that_of_the_folder_that_anvil_was_given() {
+    let scratch = Scratch::new();
+    let cell = format!("[agents.ops]\nname = 'ops'\n{STUB}\n{}", push_tool(""));
+    scratch.commit(&[("desk/cell.toml", &cell)]);
+    assert_eq!(scratch.ok(&["--project", "desk", "trust"])["trusted"], json!(["desk/cell.toml"]));
+}
+
+#[test]
 fn an_agent_needs_no_repository() {
     let scratch = Scratch::without_git();
     scratch.write("agents/ops/agent.toml", format!("name = 'ops'\n{STUB}"));

@@ -3,6 +3,7 @@
 mod approvals;
 #[cfg(feature = "aws")]
 mod bedrock;
+mod brain;
 mod contract;
 mod evals;
 mod exchange;

@@ -100,6 +100,8 @@ fn the_server_has_five_tools_and_an_allowlist_hides_and_refuses_the_rest() {
     assert_eq!(reader.tools(), ["anymo.query", "anymo.memory_read"]);
     assert_eq!(reader.call("memory_propose", json!({ "text": "sneaked in" }))["code"], -32602);
     assert_eq!(reader.call("query", json!({ "limit": 3 }))["code"], -32602);
+    let refused = reader.call("query", json!({ "query": "a", "limit": "3" }));
+    assert!(string(&refused["message"]).starts_with("anymo.query.limit: "), "{refused}");
     assert_eq!(shop.ok(&["memory", "list", "--all"])["memory"], json!([]));
 
     let error =

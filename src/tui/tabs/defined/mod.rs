@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use crate::model::Result;
 use crate::model::agent::{Diagnostic, EvalRequest, Roster, Severity};
-use crate::supervisor::agents::{DefinitionWatch, Origin};
+use crate::supervisor::agents::DefinitionWatch;
 use crate::supervisor::{ProjectFile, Supervisor};
 use crate::tui::prelude::*;
 
@@ -71,17 +71,13 @@ impl Row for Entry {
     }
 }
 
-fn origin(supervisor: &Supervisor) -> Result<Origin> {
-    supervisor.origin(supervisor.root(), None)
-}
-
 impl DefinedAgents {
     fn reload(&mut self, cx: &mut Cx<Self>) {
         self.current.store(true, Ordering::Relaxed);
         let current = self.current.clone();
         let read = move |supervisor: &Supervisor| {
             // The watch comes first, so that no change falls between the two.
-            let origin = origin(supervisor)?;
+            let origin = supervisor.own_origin()?;
             let watch = supervisor
                 .watch_definitions(&origin.load(), move || current.store(false, Ordering::Relaxed));
             Ok((supervisor.defined_agents(&origin)?, watch.ok()))
@@ -113,7 +109,7 @@ impl DefinedAgents {
         cx.prompt(prompt, |_, text, cx| {
             let (agent, message) = (mount.clone(), text.clone());
             let start = move |supervisor: &Supervisor| {
-                supervisor.start_defined(&origin(supervisor)?, &agent, &message)
+                supervisor.start_defined(&supervisor.own_origin()?, &agent, &message)
             };
             cx.try_run(format!("Starting {mount}"), start, move |_, started, cx| match started {
                 Ok(session) => cx.goto(Place::Timeline(session.id, None)),

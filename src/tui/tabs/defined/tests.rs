@@ -2,6 +2,7 @@ use super::*;
 use crate::model::Problem;
 use crate::model::agent::{EvalRecord, Finding, FindingSeverity};
 use crate::model::session::SessionStatus;
+use crate::supervisor::agents::Origin;
 use crate::tui::harness::{Harness, assert_screen, seconds_ago};
 use crate::tui::tabs::samples::session;
 

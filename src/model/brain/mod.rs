@@ -1,6 +1,9 @@
 //! The brain: the searchable record of sessions, and memory that a person approved.
 
+mod tools;
+
 use serde::{Deserialize, Serialize};
+pub use tools::{BrainAccess, BrainCall, BrainTool, RECALLED};
 
 use super::{ApprovalId, SessionId, Timestamp, words};
 
