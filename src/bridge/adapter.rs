@@ -115,10 +115,15 @@ impl Step {
         request: ActionRequest,
         worktree: &Path,
     ) -> Self {
+        // The redactor knows a secret by its key, which it could not tell in a line of text.
+        let mut summarised = request.clone();
+        if let Some(fields) = summarised.input.as_object_mut() {
+            fields.retain(|key, _| !crate::redact::is_secret_name(key));
+        }
         Self::ToolRequested(ToolRequested {
             call_id: call_id.to_owned(),
             name: name.to_owned(),
-            summary: request.summary_in(worktree),
+            summary: summarised.summary_in(worktree),
             action: request.action,
             input: request.input,
         })
@@ -187,4 +192,17 @@ pub trait Adapter: Send {
 
     /// Flushes what is held back, and returns the outcome of a turn that gave no [`Step::Finish`].
     fn exit(&mut self, code: i32, steps: &mut Vec<Step>) -> Outcome;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_summary_leaves_out_what_its_key_marks_as_secret() {
+        let input = serde_json::json!({ "cookie": "abcdefghij", "site": "shop" });
+        let request = ActionRequest { action: "login".into(), input, reason: None };
+        let step = Step::tool_requested("1", "login", request, Path::new("/"));
+        assert!(matches!(step, Step::ToolRequested(call) if call.summary == "login site=shop"));
+    }
 }

@@ -81,8 +81,19 @@ pub fn summary(action: &str, input: &Value) -> String {
         (action::SHELL, Some(command)) => command,
         (action::FILE_READ, Some(path)) => format!("read {path}"),
         (action::FILE_WRITE, Some(path)) => format!("edit {path}"),
+        ("memory.propose", Some(subject)) => {
+            format!("{}: {subject}", text("kind").unwrap_or("memory"))
+        }
         (_, Some(subject)) => format!("{action} {subject}"),
-        (_, None) => action.to_owned(),
+        (_, None) => {
+            let fields = input.as_object().into_iter().flatten();
+            let arguments = fields.filter_map(|(key, value)| match value {
+                Value::String(text) => Some(format!(" {key}={text}")),
+                Value::Number(_) | Value::Bool(_) => Some(format!(" {key}={value}")),
+                Value::Null | Value::Array(_) | Value::Object(_) => None,
+            });
+            format!("{action}{}", arguments.collect::<String>())
+        }
     };
     if line.len() > LONGEST {
         // Ending at a space keeps a secret whole, so that the redactor still knows it.
@@ -210,4 +221,19 @@ pub struct AuditFilter {
 pub struct AuditHead {
     pub entries: u64,
     pub head: String,
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::summary;
+
+    #[test]
+    fn a_summary_names_what_any_tool_acts_on() {
+        let refund = json!({ "order": 1001, "reason": "late", "lines": [1, 2] });
+        assert_eq!(summary("orders.refund", &refund), "orders.refund order=1001 reason=late");
+        let fact = json!({ "kind": "fact", "text": "Staging is slow" });
+        assert_eq!(summary("memory.propose", &fact), "fact: Staging is slow");
+    }
 }

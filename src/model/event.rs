@@ -4,7 +4,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::approval::ApprovalStatus;
 use super::session::{SessionStatus, Usage};
+use super::text::without_colour;
 use super::{ApprovalId, SessionId, Timestamp, words};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -24,6 +26,16 @@ impl Event {
     /// Returns the data as `P`, if the event is of that type.
     pub fn payload<P: Payload + DeserializeOwned>(&self) -> Option<P> {
         (self.kind == P::TYPE).then(|| P::deserialize(&self.data).ok())?
+    }
+
+    /// Returns how a request ended, if that is what the event says.
+    pub fn settlement(&self) -> Option<(ApprovalStatus, ApprovalSettled)> {
+        let outcome = match self.kind.strip_prefix("approval.")? {
+            "granted" => ApprovalStatus::Approved,
+            "denied" => ApprovalStatus::Rejected,
+            other => other.parse().ok()?,
+        };
+        Some((outcome, ApprovalSettled::deserialize(&self.data).ok()?))
     }
 }
 
@@ -152,6 +164,16 @@ pub struct ApprovalSettled {
     pub actor: Option<String>,
     pub reason: Option<String>,
     pub rule: Option<String>,
+}
+
+impl ToolCompleted {
+    /// Returns the output to show: of a failure in Anvil's own JSON, only the message.
+    pub fn readable(&self) -> String {
+        let failure = self.failed.then(|| serde_json::from_str::<Value>(&self.output).ok());
+        let failure = failure.flatten().filter(|answer| answer["ok"] == false);
+        let message = failure.as_ref().and_then(|answer| answer["error"]["message"].as_str());
+        without_colour(message.unwrap_or(&self.output)).into_owned()
+    }
 }
 
 impl Observation {

@@ -232,3 +232,14 @@ pub struct Runtime {
     pub source: String,
     pub approval_tier: Tier,
 }
+
+/// What to tell someone who has only the mocks.
+pub const NONE_INSTALLED: &str = "No agent is installed here. Anvil has presets for Claude Code, Codex, \
+    Gemini CLI, OpenCode and Mistral Vibe, and any other is a row in .anvil/runtimes.toml.";
+
+/// Returns the ids of the installed agents that can ask, and that are switched off.
+pub fn worth_enabling(runtimes: &[Runtime]) -> Vec<&str> {
+    let asks = |runtime: &&Runtime| runtime.approval_tier == Tier::PerAction && !runtime.mock;
+    let disabled = runtimes.iter().filter(asks).filter(|runtime| !runtime.enabled);
+    disabled.map(|runtime| runtime.id.as_str()).collect()
+}

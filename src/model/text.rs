@@ -1,7 +1,10 @@
 //! Makes untrusted text safe to show and bounded to keep.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 use std::time::Duration;
+
+use regex::Regex;
 
 /// Returns whether a terminal would act on this character, or hide or reorder text for it.
 pub fn is_hidden(character: char) -> bool {
@@ -35,6 +38,13 @@ fn reveal(text: &str, hidden: impl Fn(char) -> bool) -> Cow<'_, str> {
         }
     }
     Cow::Owned(shown)
+}
+
+/// Drops the escape codes that only colour a program's output. Not for text that is to be approved.
+pub fn without_colour(text: &str) -> Cow<'_, str> {
+    static COLOUR: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new("\x1b\\[[0-9;]*m").expect("the pattern is valid"));
+    if text.contains('\x1b') { COLOUR.replace_all(text, "") } else { Cow::Borrowed(text) }
 }
 
 /// Keeps the first `limit` bytes of `text`, never part of a character, and marks the cut.
