@@ -4,9 +4,11 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
-use super::console::Console;
+use super::console::{Console, note};
 use super::table::table;
 use crate::model::Result;
+use crate::model::runtime::{NONE_INSTALLED, worth_enabling};
+use crate::supervisor::Supervisor;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,28 +29,40 @@ pub fn run(args: Args, console: &Console) -> Result<ExitCode> {
     let (id, enabled) = match args.command {
         Some(Command::Enable { id }) => (id, true),
         Some(Command::Disable { id }) => (id, false),
-        None => {
-            super::trust::offer(&supervisor, console)?;
-            let runtimes = supervisor.runtimes()?;
-            let rows = runtimes.iter().map(|runtime| {
-                [
-                    runtime.id.clone(),
-                    if runtime.enabled { "enabled" } else { "disabled" }.into(),
-                    runtime.version.clone().unwrap_or_else(|| "-".into()),
-                    runtime.approval_tier.to_string(),
-                    runtime.surfaces.join(","),
-                    runtime.source.clone(),
-                    runtime.display_name.clone(),
-                ]
-            });
-            let headings = ["id", "state", "version", "approval", "surfaces", "source", "name"];
-            return console.answer(json!({ "runtimes": runtimes }), || {
-                table(headings, rows, "No runtime was found.")
-            });
-        }
+        None => return list(&supervisor, console),
     };
     let file = supervisor.set_enabled(&id, enabled)?;
+    if enabled && !supervisor.runtimes()?.iter().any(|found| found.id.eq_ignore_ascii_case(&id)) {
+        note(&format!(
+            "warning: the program of `{id}` was not found here. Install it, or give its full path as launch.program."
+        ));
+    }
     console.answer(json!({ "id": id, "enabled": enabled, "file": file.to_string_lossy() }), || {
         format!("{} {id} in {}", if enabled { "Enabled" } else { "Disabled" }, file.display())
+    })
+}
+
+fn list(supervisor: &Supervisor, console: &Console) -> Result<ExitCode> {
+    super::trust::offer(supervisor, console)?;
+    let runtimes = supervisor.runtimes_with_versions()?;
+    let rows = runtimes.iter().map(|runtime| {
+        [
+            runtime.id.clone(),
+            if runtime.enabled { "enabled" } else { "disabled" }.into(),
+            runtime.approval_tier.to_string(),
+            runtime.source.clone(),
+            runtime.surfaces.join(","),
+            runtime.version.clone().unwrap_or_else(|| "-".into()),
+        ]
+    });
+    let ready = runtimes.iter().any(|runtime| runtime.enabled && !runtime.mock);
+    let advice = match worth_enabling(&runtimes).first() {
+        _ if runtimes.iter().all(|runtime| runtime.mock) => NONE_INSTALLED.into(),
+        Some(id) if !ready => format!("Switch one on with `anvil runtimes enable {id}`."),
+        _ => String::new(),
+    };
+    let headings = ["id", "state", "approval", "source", "surfaces", "version"];
+    console.answer(json!({ "runtimes": runtimes }), || {
+        format!("{}\n\n{advice}", table(headings, rows, ""))
     })
 }

@@ -6,13 +6,14 @@ use clap::CommandFactory;
 use serde_json::json;
 
 use super::Cli;
-use super::console::{Console, write};
+use super::console::{Console, write, write_error};
+use crate::model::runtime::{NONE_INSTALLED, worth_enabling};
 use crate::model::{Context, Result};
 use crate::supervisor::{Checkup, Health, Supervisor};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Set up this repository: its test command, and an example of runtimes
+    /// Set up this repository: its test command, and which agents may run
     Init {
         /// Use this shell line rather than the one that the project's files suggest
         #[arg(long, value_name = "LINE")]
@@ -46,18 +47,28 @@ fn init(given: Option<String>, console: &Console) -> Result<ExitCode> {
     let proposed = supervisor.proposed_test_command()?;
     super::trust::offer(&supervisor, console)?;
     let configured = supervisor.config()?.test_command("").map(str::to_owned);
-    let chosen = match (given, &configured, proposed) {
-        (Some(given), ..) => Some(given),
-        (None, None, Some((line, file))) => {
-            let question = format!("There is a {file}. Test each agent's work with `{line}`?");
-            (!console.can_ask() || console.confirm(&question)?).then(|| line.to_owned())
-        }
-        _ => None,
+    let chosen = match given {
+        None if configured.is_some() => None,
+        None if console.can_ask() => ask_test_command(proposed)?,
+        None => proposed.map(|(line, _)| line.to_owned()),
+        given => given,
     };
-    let written = supervisor.init(chosen.as_deref())?;
+    let mut written = supervisor.init(chosen.as_deref())?;
+
+    let runtimes = supervisor.runtimes()?;
+    let mut ready = runtimes.iter().any(|runtime| runtime.enabled && !runtime.mock);
+    let found = worth_enabling(&runtimes);
+    let question = format!("Found {}. Enable for this project?", found.join(", "));
+    if !ready && !found.is_empty() && console.can_ask() && console.confirm(&question)? {
+        for id in &found {
+            written.push(supervisor.set_enabled(id, true)?);
+        }
+        written.dedup();
+        ready = true;
+    }
+
     let written: Vec<String> = written.iter().map(|path| path.display().to_string()).collect();
     let test_command = chosen.or(configured);
-    let found = supervisor.runtimes()?.into_iter().find(|runtime| !runtime.mock);
     console.answer(json!({ "testCommand": test_command, "written": written }), || {
         let mut lines: Vec<String> = written.iter().map(|path| format!("Wrote {path}")).collect();
         lines.push(match &test_command {
@@ -66,17 +77,29 @@ fn init(given: Option<String>, console: &Console) -> Result<ExitCode> {
                 "There is no test command. Set one with `anvil init --test-command LINE`.".into()
             }
         });
-        lines.push(match found {
-            Some(runtime) if !runtime.enabled => {
-                format!("Next: `anvil runtimes enable {}`, then `anvil`.", runtime.id)
-            }
-            Some(_) => "Next: `anvil` opens the cockpit.".into(),
-            None => {
-                "No agent is installed. `anvil run mock \"say hello\"` tries the built-in mock."
-                    .into()
-            }
+        lines.push(match runtimes.iter().find(|runtime| !runtime.mock) {
+            _ if ready => "Next: `anvil` opens the cockpit, and n starts a session.".into(),
+            Some(first) => format!("Next: `anvil runtimes enable {}`, then `anvil`.", first.id),
+            None => format!("{NONE_INSTALLED}\n`anvil run mock \"say hello\"` tries a mock."),
         });
         lines.join("\n")
+    })
+}
+
+/// Takes the proposal on Enter or yes, none on no, and any other answer as the command.
+fn ask_test_command(proposed: Option<(&str, &str)>) -> Result<Option<String>> {
+    write_error(&match proposed {
+        Some((line, file)) => {
+            format!("There is a {file}. Test with `{line}`? [Y/n, or another command] ")
+        }
+        None => "Which command runs the tests? [Enter for none] ".into(),
+    });
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer).cannot("read the answer")?;
+    Ok(match answer.trim().to_lowercase().as_str() {
+        "" | "y" | "yes" => proposed.map(|(line, _)| line.to_owned()),
+        "n" | "no" => None,
+        _ => Some(answer.trim().to_owned()),
     })
 }
 

@@ -5,6 +5,7 @@ use crossterm::style::{Color, Stylize};
 use super::console::{wants_color, write};
 use crate::model::Result;
 use crate::model::agent::Message;
+use crate::model::approval::ApprovalStatus;
 use crate::model::approval::action::SHELL;
 use crate::model::event::{
     ApprovalRequested, ApprovalSettled, Event, Observation, ObservationKind, Stream, TaskCompleted,
@@ -49,6 +50,14 @@ fn describe(event: &Event) -> Option<(char, Option<Color>, String)> {
             (ObservationKind::Output | ObservationKind::Message, _) => Some((' ', None, text)),
         };
     }
+    if let Some((outcome, ApprovalSettled { actor, reason, rule, .. })) = event.settlement() {
+        let rule = rule.map(|rule| format!("the rule {rule}"));
+        let by = rule.or(actor).map(|who| format!(" by {who}")).unwrap_or_default();
+        let why = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
+        let approved = outcome == ApprovalStatus::Approved;
+        let (mark, color) = if approved { ('✓', Color::Green) } else { ('✗', Color::Red) };
+        return Some((mark, Some(color), format!("{outcome}{by}{why}")));
+    }
     let text = |key: &str| event.data.get(key).and_then(|value| value.as_str());
     match event.kind.as_str() {
         "runtime.task.started" => {
@@ -57,7 +66,8 @@ fn describe(event: &Event) -> Option<(char, Option<Color>, String)> {
         "tool.requested" => event.payload().map(|ToolRequested { action, summary, .. }| {
             (if action == SHELL { '$' } else { '▸' }, Some(Color::Blue), summary)
         }),
-        "tool.completed" => event.payload().and_then(|ToolCompleted { output, failed, .. }| {
+        "tool.completed" => event.payload().and_then(|result: ToolCompleted| {
+            let (output, failed) = (result.readable(), result.failed);
             let mut lines: Vec<&str> = output.trim_end().lines().collect();
             let more =
                 format!("… {}", count(lines.len().saturating_sub(TOOL_OUTPUT_LINES), "more line"));
@@ -70,21 +80,10 @@ fn describe(event: &Event) -> Option<(char, Option<Color>, String)> {
                 (false, true) => None,
             }
         }),
-        "approval.requested" => event.payload().map(|ApprovalRequested { summary, .. }| {
-            ('?', Some(Color::Yellow), format!("asks: {summary}"))
-        }),
-        kind @ ("approval.granted" | "approval.denied" | "approval.expired"
-        | "approval.cancelled") => {
-            let ApprovalSettled { actor, reason, rule, .. } =
-                serde_json::from_value(event.data.clone()).ok()?;
-            let by = rule.or(actor).map(|who| format!(" by {who}")).unwrap_or_default();
-            let why = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
-            let (mark, color) = if kind == "approval.granted" {
-                ('✓', Color::Green)
-            } else {
-                ('✗', Color::Red)
-            };
-            Some((mark, Some(color), format!("{}{by}{why}", kind.trim_start_matches("approval."))))
+        "approval.requested" => {
+            event.payload().map(|ApprovalRequested { summary, approval_id, .. }| {
+                ('?', Some(Color::Yellow), format!("asks: {summary}  [{}]", approval_id.short()))
+            })
         }
         "runtime.task.completed" => {
             event.payload().map(|TaskCompleted { turn, duration_ms, .. }| {

@@ -6,10 +6,11 @@ use rustix::termios::{QueueSelector, tcflush};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
+use super::approvals::{describe, fact};
 use super::console::{Console, note, write_error};
 use super::timeline::Timeline;
 use crate::model::approval::{
-    Approval, ApprovalFilter, ApprovalKind, ApprovalStatus, Decision, Verdict,
+    Approval, ApprovalFilter, ApprovalKind, ApprovalStatus, Decision, Rule, Scope, Verdict,
 };
 use crate::model::event::Page;
 use crate::model::session::Session;
@@ -22,12 +23,26 @@ struct Followed {
     timeline: Timeline,
 }
 
+struct Question {
+    approval: Approval,
+    /// What "always" would keep. Empty where it is not offered.
+    rules: Vec<Rule>,
+}
+
+impl Question {
+    fn put(&self) {
+        let yes = if self.approval.flags.is_empty() { "y" } else { "type yes" };
+        let always = if self.rules.is_empty() { "" } else { " / a for always" };
+        write_error(&format!("Approve? [{yes} / n, with a reason if you like{always}] "));
+    }
+}
+
 pub struct Watch<'a> {
     supervisor: &'a Supervisor,
     console: &'a Console,
     sessions: Vec<Followed>,
-    /// The request whose question is on the screen.
-    asking: Option<Approval>,
+    /// The question that is on the screen.
+    asking: Option<Question>,
     announced: HashSet<ApprovalId>,
     /// Lines from the terminal. Reading starts with the first question.
     answers: Option<UnboundedReceiver<String>>,
@@ -84,7 +99,7 @@ impl<'a> Watch<'a> {
 
     /// Prints what is new, and returns whether any turn is in progress.
     fn catch_up(&mut self) -> Result<bool> {
-        if let Some(asked) = &self.asking {
+        if let Some(Question { approval: asked, .. }) = &self.asking {
             // Output would push the question off the screen.
             if self.supervisor.find_approval(asked.id.as_str())?.status == ApprovalStatus::Pending {
                 return Ok(true);
@@ -119,7 +134,7 @@ impl<'a> Watch<'a> {
                 break;
             }
             if self.announced.insert(approval.id.clone()) {
-                let (summary, id) = (&approval.summary, &approval.id);
+                let (summary, id) = (&approval.summary, approval.id.short());
                 note(&format!(
                     "Waiting for approval: {summary}\n  Decide in the cockpit (`anvil`), or with:\n  \
                      anvil approvals show {id}\n  anvil approvals approve {id}\n  anvil approvals reject {id} --reason TEXT"
@@ -134,29 +149,37 @@ impl<'a> Watch<'a> {
         let _not_a_terminal = tcflush(std::io::stdin(), QueueSelector::IFlush);
         let answers = self.answers.get_or_insert_with(terminal_lines);
         while answers.try_recv().is_ok() {}
-        note(&format!("\n{}", super::approvals::describe(&approval)));
-        let yes = if approval.flags.is_empty() { "y" } else { "type yes" };
-        write_error(&format!("\x07Approve? [{yes} / n, with a reason if you like] "));
-        self.asking = Some(approval);
+        let offer = approval.flags.is_empty().then(|| self.supervisor.always_offer(&approval.id));
+        let rules = offer.and_then(Result::ok).unwrap_or_default();
+        let kept = rules.iter().map(|rule| fact("Always", &format!("{rule}, in this session")));
+        note(format!("\n{}{}", describe(&approval), kept.collect::<String>()).trim_end());
+        write_error("\x07");
+        self.asking.insert(Question { approval, rules }).put();
     }
 
     fn take_answer(&mut self, answer: Option<String>) {
-        let Some(approval) = self.asking.take() else { return };
+        let Some(question) = self.asking.take() else { return };
         let Some(answer) = answer else {
             self.can_ask = false;
             return;
         };
         let (word, reason) = answer.trim().split_once(' ').unwrap_or((answer.trim(), ""));
-        let verdict = match word.trim_end_matches(',').to_lowercase().as_str() {
-            "yes" => Verdict::Approve,
-            "y" if approval.flags.is_empty() => Verdict::Approve,
-            "n" | "no" => Verdict::Reject,
-            _ => return,
-        };
         let reason = Some(reason.trim().to_owned()).filter(|reason| !reason.is_empty());
-        if let Err(problem) =
-            self.supervisor.decide(&approval.id, &Decision { verdict, by: None, reason })
-        {
+        let decision = |verdict| Decision { verdict, by: None, reason: reason.clone() };
+        let Question { approval: Approval { id, flags, .. }, rules } = &question;
+        let decided = match word.trim_end_matches(',').to_lowercase().as_str() {
+            "yes" => self.supervisor.decide(id, &decision(Verdict::Approve)),
+            "y" if flags.is_empty() => self.supervisor.decide(id, &decision(Verdict::Approve)),
+            "a" | "always" if !rules.is_empty() && reason.is_none() => self
+                .supervisor
+                .approve_always(id, rules, Scope::Session, &decision(Verdict::Approve)),
+            "n" | "no" => self.supervisor.decide(id, &decision(Verdict::Reject)),
+            _ => {
+                note("That is no answer to this request.");
+                return self.asking.insert(question).put();
+            }
+        };
+        if let Err(problem) = decided {
             super::report(&problem, false);
         }
     }

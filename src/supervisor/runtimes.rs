@@ -16,36 +16,44 @@ use crate::process::{Job, own_program};
 const VERSION_TIMEOUT: Duration = Duration::from_secs(10);
 
 impl Supervisor {
-    /// Returns the runtimes whose program resolves. Only enabled ones are asked for their version.
+    /// Returns the runtimes whose program resolves. It runs nothing, so none has a version yet.
     pub fn runtimes(&self) -> Result<Vec<Runtime>> {
         let (config, anvil) = (self.config()?, own_program()?);
-        let found = config
-            .runtimes
-            .iter()
-            .filter_map(|row| Some((row, bridge::resolve(row, self.root(), &anvil)?)));
-        let described = found.map(|(row, Resolved { program, source })| async {
-            Runtime {
+        let describe = |row: &RuntimeRow| {
+            let Resolved { program, source } = bridge::resolve(row, self.root(), &anvil)?;
+            Some(Runtime {
                 id: row.id.clone(),
                 display_name: row.display_name.clone().unwrap_or_else(|| row.id.clone()),
                 enabled: row.enabled,
                 mock: row.is_mock(),
-                version: self.version(&config, row, &program).await,
+                version: None,
                 surfaces: bridge::surfaces(row),
                 approval_tier: row.tier(),
                 program,
                 source,
-            }
-        });
-        let tasks = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        Ok(tasks.cannot("start a runtime for tasks")?.block_on(join_all(described)))
+            })
+        };
+        Ok(config.runtimes.iter().filter_map(describe).collect())
     }
 
-    async fn version(&self, config: &Config, row: &RuntimeRow, program: &Path) -> Option<String> {
+    /// Like [`Self::runtimes`], having asked the enabled ones for their version, which takes seconds.
+    pub fn runtimes_with_versions(&self) -> Result<Vec<Runtime>> {
+        let config = self.config()?;
+        let asked = self.runtimes()?.into_iter().map(|runtime| async {
+            let version = self.version(&config, &runtime).await;
+            Runtime { version, ..runtime }
+        });
+        let tasks = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        Ok(tasks.cannot("start a runtime for tasks")?.block_on(join_all(asked)))
+    }
+
+    async fn version(&self, config: &Config, runtime: &Runtime) -> Option<String> {
+        let row = config.runtime(&runtime.id)?;
         if !row.enabled || row.discover.version_args.is_empty() {
             return None;
         }
         let job = Job {
-            program: program.into(),
+            program: runtime.program.clone(),
             args: row.discover.version_args.iter().map(Into::into).collect(),
             cwd: std::env::temp_dir(),
             env: config.child_environment(),
@@ -55,15 +63,16 @@ impl Supervisor {
             capture(job.spawn().ok()?, None, VERSION_TIMEOUT, 4096, std::future::pending())
                 .await
                 .ok()?;
-        let line = answer.succeeded().then(|| answer.output.lines().next())??;
+        // Warnings come first, on standard error. A few programs put the version there too.
+        let line = answer.stdout.lines().chain(answer.output.lines()).next();
+        let line = line.filter(|_| answer.succeeded())?;
         Some(self.redactor().text(line.trim()).into_string())
     }
 
     /// Switches a runtime on or off, and returns the file that says so.
     pub fn set_enabled(&self, id: &str, enabled: bool) -> Result<PathBuf> {
         self.refuse_inside_session("enable or disable a runtime")?;
-        known_row(&self.config()?, id)?;
-        self.project.set_runtime_enabled(id, enabled)
+        self.project.set_runtime_enabled(&known_row(&self.config()?, id)?.id, enabled)
     }
 
     /// Returns the row and program of a runtime that may run.
@@ -152,7 +161,7 @@ fn known_row<'a>(config: &'a Config, id: &str) -> Result<&'a RuntimeRow> {
         let known: Vec<&str> = config.runtimes.iter().map(|row| row.id.as_str()).collect();
         let hint = match config.untrusted.iter().find(|file| file.ends_with("runtimes.toml")) {
             Some(file) => format!("{file} came with the repository and is not trusted. Read it, then run `anvil trust`."),
-            None => format!("Choose one of {}, or add a row to .anvil/runtimes.toml.", known.join(", ")),
+            None => format!("Choose one of {}, or add a row to .anvil/runtimes.toml. A defined agent runs with `anvil agents invoke`.", known.join(", ")),
         };
         Problem::not_found("RUNTIME_NOT_FOUND", format!("There is no runtime `{id}`")).hint(hint)
     })

@@ -8,6 +8,7 @@ use super::{Config, Supervisor};
 use crate::config::guess_test_command;
 use crate::git::Git;
 use crate::model::containment::LevelReport;
+use crate::model::runtime::NONE_INSTALLED;
 use crate::model::text::count;
 use crate::model::{Problem, Result, words};
 
@@ -149,7 +150,7 @@ impl Supervisor {
         if enabled.is_empty() {
             let hint = match disabled.first() {
                 Some(found) => format!("Run `anvil runtimes enable {}`.", found.id),
-                None => "Install an agent such as Claude Code or Codex, or add a row to .anvil/runtimes.toml.".into(),
+                None => NONE_INSTALLED.into(),
             };
             return Err(
                 Problem::not_found("RUNTIME_NOT_FOUND", "Only the mocks are enabled").hint(hint)

@@ -1,9 +1,11 @@
 //! A request as text, with nothing left out.
 
+use serde::Deserialize;
 use serde_json::Value;
 
+use crate::model::Timestamp;
 use crate::model::approval::Approval;
-use crate::model::text::visible_line;
+use crate::model::text::{age, visible_line};
 
 /// Describes a request whole, for a person who is about to decide it.
 pub fn describe(approval: &Approval) -> String {
@@ -20,30 +22,41 @@ pub fn describe(approval: &Approval) -> String {
         other => lines.push(field("input", other)),
     }
     // A defined agent's tool may stand for a program.
-    lines.extend(approval.metadata.get("command").map(|command| field("runs", command)));
-    lines.push(String::new());
-
-    let mut fact =
-        |label: &str, text: &str| lines.push(format!("{label:<9} {}", visible_line(text)));
-    approval.flags.iter().for_each(|flag| fact("Flag", &flag.message));
-    approval.reason.iter().for_each(|reason| fact("Says", reason));
+    lines.extend(approval.metadata.get("command").map(|command| field("runs", &quoted(command))));
+    let mut lines = vec![lines.join("\n"), "\n\n".into()];
+    lines.extend(approval.flags.iter().map(|flag| fact("Flag", &flag.message)));
+    lines.extend(approval.reason.iter().map(|reason| fact("Says", reason)));
     if approval.redacted {
-        fact(
-            "Masked",
-            &format!("`anvil approvals show {} --reveal` shows its secrets", approval.id.short()),
-        );
+        let reveal = format!("anvil approvals show {} --reveal", approval.id.short());
+        lines.push(fact("Masked", &format!("`{reveal}` shows its secrets")));
     }
-    fact("Id", approval.id.as_str());
+    lines.concat()
+}
+
+/// Says which request it is, and what became of it.
+pub fn standing(approval: &Approval) -> String {
     let by = approval.decided_by.as_ref().map(|actor| format!(" by {actor}")).unwrap_or_default();
     let when = match (approval.decided_at, approval.expires_at) {
         (Some(decided), _) => format!(" at {decided}"),
-        (None, Some(expiry)) => format!(" until {expiry}"),
+        (None, Some(expiry)) => format!(", expires in {}", age(expiry.since(Timestamp::now()))),
         (None, None) => String::new(),
     };
-    fact("Status", &format!("{}{by}{when}", approval.status));
-    approval.decision_reason.iter().for_each(|reason| fact("Because", reason));
-    approval.rule.iter().for_each(|rule| fact("Rule", rule));
-    lines.join("\n")
+    let status = format!("{}{by}{when}", approval.status);
+    let mut lines = vec![fact("Id", approval.id.as_str()), fact("Status", &status)];
+    lines.extend(approval.decision_reason.iter().map(|reason| fact("Because", reason)));
+    lines.extend(approval.rule.iter().map(|rule| fact("Rule", rule)));
+    lines.concat()
+}
+
+pub fn fact(label: &str, text: &str) -> String {
+    format!("{label:<9} {}\n", visible_line(text))
+}
+
+/// Turns a list of words into the shell line that means the same.
+fn quoted(command: &Value) -> Value {
+    let words = Vec::<String>::deserialize(command).ok();
+    let line = words.and_then(|words| shlex::try_join(words.iter().map(String::as_str)).ok());
+    line.map_or_else(|| command.clone(), Value::String)
 }
 
 /// Every line of the agent's text gets a bar, so that none can pass for Anvil's own.

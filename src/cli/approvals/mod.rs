@@ -7,7 +7,8 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
-pub use self::describe::describe;
+use self::describe::standing;
+pub use self::describe::{describe, fact};
 use super::console::{Console, note};
 use super::table::table;
 use crate::model::approval::{Approval, ApprovalFilter, ApprovalStatus, Decision, Scope, Verdict};
@@ -91,7 +92,9 @@ pub fn run(command: Command, console: &Console) -> Result<ExitCode> {
                 let rules = offer.iter().map(|rule| {
                     format!("\n--always would keep: {}", visible_line(&rule.to_string()))
                 });
-                format!("{}\n{}", describe(&audited.approval), rules.collect::<String>())
+                describe(&audited.approval)
+                    + &standing(&audited.approval)
+                    + &rules.collect::<String>()
             })
         }
         Command::Approve { decide, always: Some(scope) } => {

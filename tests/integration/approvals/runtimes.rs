@@ -21,9 +21,14 @@ fn a_runtime_is_listed_once_it_resolves_and_run_only_once_enabled() {
             .cloned()
     };
     assert_eq!(listed(), None);
+    let warned = scratch.anvil(&["runtimes", "enable", "MINE"]).stderr;
+    assert!(crate::support::text(&warned).contains("was not found here"));
+    scratch.ok(&["runtimes", "disable", "mine"]);
 
-    let program = scratch
-        .write(scratch.home.join(".local/bin/my-agent"), "#!/bin/sh\ntouch ~/asked; echo 1.2.3\n");
+    let program = scratch.write(
+        scratch.home.join(".local/bin/my-agent"),
+        "#!/bin/sh\ntouch ~/asked; echo WARNING >&2; echo 1.2.3\n",
+    );
     std::fs::set_permissions(&program, std::fs::Permissions::from_mode(0o755)).unwrap();
     let expected = json!({
         "id": "mine", "displayName": "mine", "enabled": false, "mock": false, "program": program,
@@ -34,6 +39,8 @@ fn a_runtime_is_listed_once_it_resolves_and_run_only_once_enabled() {
     assert!(!scratch.home.join("asked").exists());
 
     scratch.ok(&["runtimes", "enable", "mine"]);
+    scratch.ok(&["init"]);
+    assert!(!scratch.home.join("asked").exists(), "only the list waits for a version");
     assert_eq!(listed().unwrap()["version"], "1.2.3");
 }
 

@@ -56,3 +56,30 @@ fn an_untrusted_file_is_shown_and_asked_about() {
     assert_eq!(terminal.exit_code(), 0);
     assert_eq!(shop.ok(&["sessions", "show", "try"])["review"]["tests"]["status"], "passed");
 }
+
+#[test]
+fn init_takes_its_proposal_on_enter_and_offers_the_installed_agents() {
+    for (answer, command) in [("\r", "sh test.sh"), ("make Check\r", "make Check")] {
+        let shop = Scratch::new();
+        shop.commit(&[("test.sh", "true")]);
+        let row = "[[runtime]]\nid = 'mine'\nenabled = false\nlaunch.program = 'true'\noutput.parser = 'acp'";
+        shop.write(".anvil/runtimes.toml", row);
+        let mut terminal = Terminal::run(&shop, ANVIL, &["init"]);
+        terminal.sees("Test with `sh test.sh`?").send(answer).sees("mine. Enable").send("y\r");
+        assert_eq!(terminal.exit_code(), 0);
+        assert_eq!(shop.ok(&["init"])["testCommand"], command);
+        assert!(shop.read(".anvil/runtimes.toml").contains("enabled = true"));
+    }
+}
+
+#[test]
+fn always_keeps_a_rule_for_the_session_but_never_for_a_flagged_request() {
+    let shop = Scratch::new();
+    shop.gated_runtime("asker", "ask 'make one' && ask 'make one' && touch both; ask 'rm x'; true");
+    let mut terminal = Terminal::run(&shop, ANVIL, &["run", "asker", "ask"]);
+    terminal.sees("allow make one").sees("Approve?").send("a\r").sees("Approve? [type yes");
+    terminal.send("a\r").sees("That is no answer").send("n\r");
+    assert_eq!(terminal.exit_code(), 0);
+    assert_eq!(shop.ok(&["sessions", "show", "ask"])["review"]["files"][0]["path"], "both");
+    assert_eq!(shop.ok(&["approvals", "list"])["approvals"][0]["status"], "rejected");
+}

@@ -112,7 +112,7 @@ fn without_a_terminal_the_demo_tells_its_story_and_leaves_nothing() {
     for part in [
         "FAIL  a quarter off",
         "git push --force",
-        "denied by Anvil demo",
+        "rejected by Anvil demo",
         "+++ b/price.sh",
         "Tests: passed",
     ] {
