@@ -29,7 +29,7 @@ pub fn run(args: &Args, options: tui::Options, console: &Console) -> Result<Exit
     let (supervisor, sessions) = Supervisor::demo(folder.path())?;
     let played =
         if !console.json && std::io::stdin().is_terminal() && std::io::stdout().is_terminal() {
-            tui::run(supervisor.clone(), options)
+            tui::run_demo(supervisor.clone(), options)
         } else {
             narrate(&supervisor, &sessions, console)
         };
@@ -74,7 +74,7 @@ fn narrate(supervisor: &Supervisor, sessions: &[Session], console: &Console) -> 
                     };
                     for approval in supervisor.approvals(&filter)? {
                         tell(&format!(
-                            "\n{}\n\nIn the cockpit you decide. Here the demo rejects it.\n ",
+                            "\n{}\nIn the cockpit you decide. Here the demo rejects it.",
                             super::approvals::describe(&approval)
                         ))?;
                         let reason = Some("Nothing lands unreviewed".into());

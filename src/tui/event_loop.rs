@@ -176,7 +176,7 @@ impl EventLoop {
             return Ok(());
         }
         shown.cannot("draw on the terminal")?;
-        match self.app.live_sessions() {
+        match self.app.lasting_sessions() {
             0 => Ok(()),
             live => {
                 let farewell = format!(

@@ -4,6 +4,9 @@
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
+use proptest::collection::vec;
+use proptest::strategy::{Strategy, ValueTree};
+use proptest::test_runner::TestRunner;
 use ratatui::buffer::Cell;
 use ratatui::layout::Position;
 use unicode_width::UnicodeWidthStr;
@@ -215,13 +218,20 @@ impl Harness {
         &self.buffer[self.find(text)]
     }
 
-    /// Draws the present state at many sizes, from nothing upwards.
+    /// Draws the present state at the sizes where layouts change and at random ones. From the
+    /// smallest size up, the header and the end of a frame must be there.
     pub fn survives_any_size(&mut self) -> &mut Self {
         let area = self.buffer.area;
-        for width in [0, 1, 29, 30, 31, 45, 75, 76, 121, 300] {
-            for height in [0, 1, 9, 10, 11, 17, 70] {
-                self.resize(width, height);
-            }
+        let edges = [0, 1, 29, 30, 31, 45, 75, 76, 121, 300]
+            .into_iter()
+            .flat_map(|width| [0, 1, 9, 10, 11, 17, 70].map(|height| (width, height)));
+        let mut runner = TestRunner::new(crate::model::seeded(1));
+        let random = vec((25..200u16, 8..60u16), 30).new_tree(&mut runner).unwrap().current();
+        for (width, height) in edges.chain(random) {
+            let screen = self.resize(width, height).screen();
+            let whole = screen.lines().next().is_some_and(|header| header.contains(" 1 "))
+                && screen.contains('╯');
+            assert!(width < 30 || height < 10 || whole, "at {width}×{height}:\n{screen}");
         }
         self.resize(area.width, area.height)
     }

@@ -35,6 +35,15 @@ pub struct Options {
 
 /// Shows the cockpit until the user quits. Must not be called from an asynchronous task.
 pub fn run(supervisor: Supervisor, options: Options) -> Result<()> {
+    open(supervisor, options, |_| {})
+}
+
+/// Like [`run`], with a row that guides a newcomer through the demo.
+pub fn run_demo(supervisor: Supervisor, options: Options) -> Result<()> {
+    open(supervisor, options, |app| app.guided = true)
+}
+
+fn open(supervisor: Supervisor, options: Options, prepare: fn(&mut App)) -> Result<()> {
     if !stdin().is_terminal() || !stdout().is_terminal() {
         return Err(Problem::invalid("NO_TERMINAL", "The cockpit needs a terminal").hint(
             "Run `anvil` in one, or see `anvil --help` for the commands that scripts can use.",
@@ -48,12 +57,12 @@ pub fn run(supervisor: Supervisor, options: Options) -> Result<()> {
     let keymap = Keymap::load(&folder.join("keys.toml"), &app::scopes(&panes))?;
     let appearance = Appearance {
         themes: Themes { folder: Some(folder.join("themes")), depth: depth(settings.color) },
-        chosen: options.theme.or(settings.theme).filter(|name| name != "auto"),
+        chosen: options.theme.or(settings.theme).filter(|name| !name.eq_ignore_ascii_case("auto")),
         mouse: settings.mouse && !options.no_mouse,
     };
-    let theme = appearance.themes.load(appearance.chosen.as_deref().unwrap_or("dark"))?;
-    let ink = Ink::new(theme, keymap, options.read_only);
+    let ink = Ink::new(appearance.theme("dark")?, keymap, options.read_only);
     let mut app = App::new(ink, appearance, panes, supervisor.title(), supervisor.counts()?);
+    prepare(&mut app);
     app.emit(config.err().map_or(Effect::Nothing, Effect::Fail));
     let alerts = terminal::Alerts { bell: settings.bell, notify: settings.notify };
     event_loop::run(app, supervisor, alerts)

@@ -113,11 +113,8 @@ impl App {
             }
             Global::Start => self.cx().open(Start::default()),
             Global::Search => self.cx().open(Search::default()),
-            Global::Palette => self.pick_command("Commands", |command| command.scope != Nav::NAME),
-            Global::Help => {
-                let title = format!("Help: {}", self.top().0.title());
-                self.pick_command(&title, |_| true);
-            }
+            Global::Palette => self.palette(),
+            Global::Help => self.help(),
             Global::Theme => self.pick_theme(),
             Global::Mouse => {
                 self.appearance.mouse ^= true;
@@ -148,23 +145,42 @@ impl App {
         *offer != Offer::Hidden && !(command.changes && self.is_read_only())
     }
 
-    fn pick_command(&mut self, title: &str, wanted: fn(&Command) -> bool) {
+    /// Returns the commands to list, the view's own first, each with its keys.
+    fn listed(&mut self) -> Vec<(Command, Vec<String>)> {
         let mut commands = self.commands();
-        commands.retain(|(command, offer)| wanted(command) && self.lists(command, offer));
+        commands.retain(|(command, offer)| self.lists(command, offer));
         commands.sort_by_key(|(command, _)| command.scope == Nav::NAME);
-        let choices = commands.into_iter().map(|(command, _)| {
-            let keys = self.shell.ink.keymap.keys(&command);
-            let keys: Vec<_> = keys.iter().map(Key::to_string).collect();
-            Choice::new(command, command.help, command.name).lead(keys.join(" "))
+        let keys =
+            |command| self.shell.ink.keymap.keys(&command).iter().map(Key::to_string).collect();
+        commands.into_iter().map(|(command, _)| (command, keys(command))).collect()
+    }
+
+    fn palette(&mut self) {
+        let commands = self.listed().into_iter().filter(|(command, _)| command.scope != Nav::NAME);
+        let choices = commands.map(|(command, keys)| {
+            let key = keys.into_iter().next().unwrap_or_default();
+            Choice::new(command, command.help, command.name).lead(key)
         });
-        let picker = Picker::new(title, choices).replying(Reply::new(Effect::Invoke));
-        self.cx().open(picker);
+        self.cx().open(Picker::new("Commands", choices).replying(Reply::new(Effect::Invoke)));
+    }
+
+    /// Lists every key, and names each group at its first.
+    fn help(&mut self) {
+        let (scopes, mut last) = (scopes(&self.panes), "");
+        let choices = self.listed().into_iter().map(|(command, keys)| {
+            let starts = std::mem::replace(&mut last, command.scope) != command.scope;
+            let scope = scopes.iter().find(|scope| starts && scope.name == command.scope);
+            let group = scope.map_or("", |scope| scope.title);
+            Choice::new(command, command.help, group).lead(keys.join(" "))
+        });
+        let picker = Picker::new(format!("Help: {}", self.top().0.title()), choices);
+        self.cx().open(picker.replying(Reply::new(Effect::Invoke)));
     }
 
     fn pick_theme(&mut self) {
-        let current = self.appearance.chosen.as_deref().unwrap_or("dark");
+        let current = self.appearance.chosen.as_deref();
         let choices = self.appearance.themes.names().into_iter().map(|name| {
-            let note = if name == current { "in use" } else { "" };
+            let note = if Some(name.as_str()) == current { "in use" } else { "" };
             Choice::new(name.clone(), name, note)
         });
         let picker = Picker::new("Theme", choices).replying(Reply::new(Effect::Theme));

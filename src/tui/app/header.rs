@@ -10,7 +10,7 @@ use crate::tui::tabs::Tab;
 
 pub struct Header {
     title: String,
-    counts: Counts,
+    pub counts: Counts,
     /// When the last request that rang was made.
     announced: Option<Timestamp>,
     pub tab: Tab,
@@ -30,10 +30,6 @@ impl Header {
     pub fn new(title: String, counts: Counts) -> Self {
         let announced = counts.newest_request.as_ref().map(|(at, _)| *at);
         Self { title, counts, announced, tab: Tab::Agents, places: Vec::new() }
-    }
-
-    pub fn live_sessions(&self) -> usize {
-        self.counts.running + self.counts.waiting
     }
 
     pub fn tab_at(&self, at: Position) -> Option<Tab> {
@@ -124,10 +120,11 @@ impl View for Header {
                 break;
             }
         }
-        let running = ink.span(Role::Accent, format!("{} running ", self.counts.running));
-        if self.counts.running > 0 && left.width() + right.width() + running.width() < width {
-            right.push_span(running);
-        }
+        let (running, room) =
+            (self.counts.running, width.saturating_sub(left.width() + right.width()));
+        let labels = [format!("{running} running "), format!("▶{running} ")];
+        let mut labels = labels.into_iter().map(|label| ink.span(Role::Accent, label));
+        right.extend(labels.find(|label| running > 0 && label.width() < room));
         draw([spread(left, right, width)], area, buf);
     }
 }

@@ -4,6 +4,7 @@
 mod commands;
 mod dispatch;
 mod footer;
+mod guide;
 mod header;
 mod render;
 #[cfg(test)]
@@ -19,11 +20,11 @@ use super::framework::context::{Cx, Effect, Request, Shell};
 use super::framework::jobs::{JobId, Jobs, Lane, Outcome, Task};
 use super::framework::mounted::{AnyView, Mounted, ViewId, mount};
 use super::framework::view::{Layer, Place};
-use super::look::theme::Themes;
+use super::look::theme::{Theme, Themes};
 use super::look::{Ink, Role};
 use super::tabs::{Pane, Tab};
-use crate::model::Timestamp;
 use crate::model::session::Counts;
+use crate::model::{Result, Timestamp};
 
 /// The first change to the store shows at once, and a stream of them no oftener than this.
 const REFRESH_GAP: Duration = Duration::from_millis(40);
@@ -34,6 +35,16 @@ pub struct Appearance {
     /// Without one, the theme follows the terminal's background.
     pub chosen: Option<String>,
     pub mouse: bool,
+}
+
+impl Appearance {
+    /// Loads the chosen theme, or else `fitting` on the terminal's own background.
+    pub fn theme(&self, fitting: &str) -> Result<Theme> {
+        match &self.chosen {
+            Some(name) => self.themes.load(name),
+            None => self.themes.load(fitting).map(Theme::see_through),
+        }
+    }
 }
 
 struct Notice {
@@ -53,6 +64,8 @@ enum Leaving {
 pub struct App {
     shell: Shell,
     pub appearance: Appearance,
+    /// Whether this is the demo, which says what to do next.
+    pub guided: bool,
     header: Mounted<Header>,
     panes: Vec<Pane>,
     /// The index of the pane in view.
@@ -80,6 +93,7 @@ impl App {
         Self {
             shell: Shell { ink, effects: VecDeque::new() },
             appearance,
+            guided: false,
             header: Mounted::new(Header::new(title, counts)),
             pane: panes.iter().position(|pane| pane.tab == first).unwrap_or(0),
             panes,
@@ -236,13 +250,15 @@ impl App {
             Ok(theme) => self.shell.ink.set_theme(theme),
             Err(problem) => return self.cx().fail(problem),
         }
+        self.cx().notice(format!("To keep it, set cockpit.theme = \"{name}\" in config.toml"));
         self.appearance.chosen = Some(name);
     }
 
     /// Takes the terminal's word that its background is light.
     pub fn background_is_light(&mut self) {
-        if self.appearance.chosen.is_none() {
-            self.set_theme("light".into());
+        match self.appearance.theme("light") {
+            Ok(theme) => self.shell.ink.set_theme(theme),
+            Err(problem) => self.emit(Effect::Fail(problem)),
         }
     }
 
@@ -276,8 +292,10 @@ impl App {
         self.leaving == Leaving::Now || (self.leaving == Leaving::Soon && !self.is_changing())
     }
 
-    pub fn live_sessions(&self) -> usize {
-        self.header.view.live_sessions()
+    /// Returns how many sessions go on after the cockpit closes. The demo's do not.
+    pub fn lasting_sessions(&self) -> usize {
+        let Counts { running, waiting, .. } = self.header.view.counts;
+        if self.guided { 0 } else { running + waiting }
     }
 
     /// Returns the newest view of a type, with the means to act as it.

@@ -8,6 +8,7 @@ use crate::tui::framework::jobs::{Job, Lane};
 use crate::tui::framework::mounted::AnyView;
 use crate::tui::look::syntax::Snippet;
 use crate::tui::prelude::*;
+use crate::tui::widgets::layout::clear_footnote;
 
 const SMALLEST: (u16, u16) = (30, 10);
 
@@ -19,9 +20,10 @@ impl App {
             let text = format!("Too little room\nAnvil needs {}×{}", SMALLEST.0, SMALLEST.1);
             return placeholder(area, buf, &self.shell.ink, &text);
         }
-        let [header, body, footer] =
-            Layout::vertical([Constraint::Length(1), Constraint::Fill(1), Constraint::Length(1)])
-                .areas(area);
+        let guide = Constraint::Length(self.guided.into());
+        let rows = [Constraint::Length(1), Constraint::Fill(1), guide, Constraint::Length(1)];
+        let [header, body, guide, footer] = Layout::vertical(rows).areas(area);
+        draw(self.guided.then(|| self.guide()), guide, buf);
         self.header.view.tab = self.tab();
         self.header.render(header, buf, &self.shell.ink);
         self.render_page(body, buf);
@@ -33,6 +35,7 @@ impl App {
             top.render(body, buf, &shell.ink);
         }
         if let Some(status) = self.status() {
+            clear_footnote(body, buf, &self.shell.ink);
             footnote(body, buf, status);
         }
         draw([self.footer(footer.width.into())], footer, buf);

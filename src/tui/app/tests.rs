@@ -31,6 +31,24 @@ fn the_header_shows_what_waits_at_every_width() {
 }
 
 #[test]
+fn the_demo_says_what_to_do_next() {
+    let mut ui = Harness::new(80, 24);
+    ui.app.guided = true;
+    ui.store_changed().answer("counts", waiting(5)).shows("Press 3 to decide").survives_any_size();
+    ui.press("3").shows("a approves, d rejects");
+    ui.store_changed().answer("counts", Counts { pending_actions: 0, ..waiting(5) });
+    assert_eq!(ui.shows("Press 5 to read it").app.lasting_sessions(), 0);
+}
+
+#[test]
+fn a_notice_replaces_what_was_on_the_lower_edge() {
+    let mut ui = Harness::new(80, 24);
+    ui.press("2").answer("sessions", vec![session("a", SessionStatus::Interrupted)]);
+    assert!(ui.screen().lines().nth(22).unwrap().contains("interrupted"));
+    ui.press("y").shows("──── ✓ Copied a ╯");
+}
+
+#[test]
 fn only_a_new_request_rings() {
     let mut ui = Harness::new(80, 24);
     for asked in [5, 5, 9, 1] {
@@ -56,7 +74,7 @@ fn help_and_the_palette_search_and_run_commands() {
     assert_eq!(ui.changes(), ["Rejecting `ls`"]);
     let dark = ui.cell("anvil").fg;
     ui.press(":").type_text("theme").press("enter").type_text("emb").press("tab enter");
-    assert_ne!(ui.cell("anvil").fg, dark);
+    assert_ne!(ui.shows("cockpit.theme = \"ember\"").cell("anvil").fg, dark);
     ui.press(":").type_text("mouse").press("enter");
     assert_eq!(ui.requests(), [Request::Mouse(false)]);
 }

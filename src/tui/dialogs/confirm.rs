@@ -15,12 +15,15 @@ pub struct Confirm {
     pager: Pager,
     read: bool,
     reply: Option<Reply<()>>,
+    /// A different question to go to, with its label.
+    other: Option<(&'static str, Reply<()>)>,
 }
 
 #[derive(Clone, Copy)]
 pub enum Action {
     Accept,
     Yes,
+    Other,
     Cancel,
 }
 
@@ -46,6 +49,7 @@ impl Confirm {
             pager: Pager::default(),
             read: false,
             reply: None,
+            other: None,
         }
     }
 
@@ -71,6 +75,11 @@ impl Confirm {
         Self { reply: Some(reply), ..self }
     }
 
+    /// Offers another question in the place of this one. Its key works before the end was read.
+    pub fn or(self, label: &'static str, reply: Reply<()>) -> Self {
+        Self { other: Some((label, reply)), ..self }
+    }
+
     fn buttons(&self, ink: &Ink) -> Line<'static> {
         let button = |name, role, label: &str| {
             [ink.span(Role::Key, ink.key::<Self>(name)), ink.span(role, format!(" {label}   "))]
@@ -84,7 +93,8 @@ impl Confirm {
             Some(verb) => button("accept", Role::Strong, verb),
             None => return button("accept", Role::Text, "close").into_iter().collect(),
         };
-        first.into_iter().chain(button("cancel", Role::Text, "cancel")).collect()
+        let other = self.other.iter().flat_map(|(label, _)| button("other", Role::Text, label));
+        first.into_iter().chain(other).chain(button("cancel", Role::Text, "cancel")).collect()
     }
 }
 
@@ -97,16 +107,22 @@ impl View for Confirm {
     const BINDINGS: &'static [Binding<Action>] = &[
         Binding::new("accept", "enter", Action::Accept, "Read on, and at the end go ahead"),
         Binding::new("yes", "y", Action::Yes, "The same, except for an approval"),
+        Binding::new("other", "tab", Action::Other, "Switch to the other choice"),
         Binding::new("cancel", "esc n q", Action::Cancel, "Do nothing"),
     ];
 
     fn offer(&self, action: Action) -> Offer {
-        Offer::shown_if(self.takes_y || !matches!(action, Action::Yes))
+        Offer::shown_if(match action {
+            Action::Yes => self.takes_y,
+            Action::Other => self.other.is_some(),
+            Action::Accept | Action::Cancel => true,
+        })
     }
 
     fn act(&mut self, action: Action, cx: &mut Cx<Self>) {
         match action {
             Action::Cancel => cx.close(),
+            Action::Other => cx.answer(self.other.take().map(|(_, reply)| reply), ()),
             Action::Accept | Action::Yes if self.read => cx.answer(self.reply.take(), ()),
             Action::Accept | Action::Yes => _ = self.pager.navigate(Nav::PageDown),
         }

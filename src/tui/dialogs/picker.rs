@@ -128,7 +128,10 @@ impl<T: 'static> View for Picker<T> {
         self.menu.render(inner, buf, ink, "Nothing matches", |index, width| {
             let choice = &self.choices[*index];
             let left = vec![
-                column(ink.span(Role::Key, &choice.lead), lead),
+                column(
+                    ink.span(Role::Key, format!("{:>lead$}", format!("{}  ", choice.lead))),
+                    lead,
+                ),
                 ink.span(Role::Text, &choice.label),
             ];
             spread(left, ink.span(Role::Faint, &choice.note), width)

@@ -95,7 +95,17 @@ impl<'a> Doc<'a> {
     }
 
     pub fn json(&mut self, value: &serde_json::Value) {
-        self.code("json", &format!("{value:#}"));
+        let text = format!("{value:#}");
+        for (source, line) in text.lines().zip(self.ink.code("json", &text)) {
+            // A long value goes on below its key, which keeps the nesting plain.
+            let indent = (source.len() - source.trim_start().len() + 2).min(self.width / 2);
+            let mut rows = wrap(line, self.width).into_iter();
+            self.rows.extend(rows.next());
+            let rest: Line = rows.flatten().collect();
+            if rest.width() > 0 {
+                self.barred(" ".repeat(indent).into(), |doc| doc.line(rest));
+            }
+        }
     }
 
     /// Adds a unified diff, with its code in the colours of `language`.

@@ -38,6 +38,13 @@ impl Theme {
     pub fn style(&self, role: Role) -> Style {
         self.0[role as usize]
     }
+
+    /// Leaves the background to the terminal, for a theme that was picked to suit it.
+    pub fn see_through(mut self) -> Self {
+        let background = &mut self.0[Role::Background as usize];
+        background.bg = background.bg.and(Some(Color::Reset));
+        self
+    }
 }
 
 #[derive(Deserialize)]

@@ -55,6 +55,22 @@ pub fn footnote(area: Rect, buf: &mut Buffer, note: impl Into<Line<'static>>) {
     draw([note], Rect::new(x, area.bottom().saturating_sub(1), width, 1).intersection(area), buf);
 }
 
+/// Wipes what the last frame on the lower edge of `area` has written there.
+pub fn clear_footnote(area: Rect, buf: &mut Buffer, ink: &Ink) {
+    let y = area.bottom().saturating_sub(1);
+    let Some(corner) = (area.x..area.right()).rfind(|x| buf[(*x, y)].symbol() == "╰") else {
+        return;
+    };
+    let (colour, blank) = (buf[(corner, y)].style(), ink.style(Role::Background));
+    for x in corner + 1..area.right() {
+        if buf[(x, y)].symbol() == "╯" {
+            break;
+        }
+        buf[(x, y)].reset();
+        buf[(x, y)].set_symbol("─").set_style(blank.patch(colour));
+    }
+}
+
 /// Returns the room for text in a dialog of at most `width`.
 pub fn dialog_width(area: Rect, width: u16) -> usize {
     usize::from(width.min(area.width).saturating_sub(4))

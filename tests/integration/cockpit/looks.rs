@@ -37,6 +37,14 @@ fn a_light_background_picks_the_light_theme() {
         .send("\x1b]11;rgb:fafa/fafa/f2f2\x1b\\")
         .until("the light theme", |terminal| brand(terminal) == light);
     assert!(terminal.screen().contents().contains("Runtimes"));
+    assert_eq!(terminal.screen().cell(0, 0).unwrap().bgcolor(), Color::Default);
+}
+
+#[test]
+fn a_chosen_theme_brings_its_own_background() {
+    let scratch = Scratch::new();
+    let terminal = Terminal::cockpit(&scratch, &["--theme", "light"]);
+    assert!(matches!(terminal.screen().cell(0, 0).unwrap().bgcolor(), Color::Idx(231 | 255)));
 }
 
 #[test]

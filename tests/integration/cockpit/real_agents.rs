@@ -19,7 +19,7 @@ fn claude_and_codex_are_watched_live_and_approved_together() {
     }
     let mut terminal = Terminal::cockpit(&scratch, &[]);
     terminal.send("n").sees("[✓] claude").send("fix the sum\t\t ").sees("[✓] codex").send("\r");
-    terminal.sees("It subtracts.").sees("Asks: sed -i").sees("Approvals ●2");
+    terminal.sees("It subtracts.").sees("Asks to do this").sees("Approvals ●2");
     terminal.send("3").sees(" a approve ").send("*a").sees("Approve 2 requests?").send("\r");
     terminal.sees("Worktrees ●2").send("2");
     for session in scratch.ok(&["sessions", "list"])["sessions"].as_array().unwrap() {

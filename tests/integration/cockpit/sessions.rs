@@ -10,7 +10,7 @@ fn a_session_is_started_decided_and_followed_up() {
     let scratch = Scratch::new();
     let mut terminal = Terminal::cockpit(&scratch, &[]);
     terminal.sees("mock-gated").send("/mock-gated\r\r").sees("New session");
-    terminal.send("\x1b[200~write notes\x1b[201~\r").sees("Asks: edit anvil-mock.md");
+    terminal.send("\x1b[200~write notes\x1b[201~\r").sees("Asks to do this");
     terminal.until("the notification", |terminal| {
         terminal.output().contains("\x07\x1b]9;Anvil needs a decision: write-notes")
     });
@@ -57,11 +57,11 @@ fn always_lets_the_same_command_through_afterwards() {
     scratch.gated_runtime("asker", "ask 'make check' && ask 'make check' && touch both");
     let (name, worktree) = scratch.start("asker", "check twice");
     let mut terminal = Terminal::cockpit(&scratch, &[]);
-    terminal.send("3").sees("make check").decides("A", "In this project").send("project\r");
-    terminal.sees("[[rule]]").send("\r").sees("allowed from now on");
+    terminal.send("3").sees("make check").decides("A", "in this session?").send("\t");
+    terminal.sees("in this project?").sees("[[rule]]").send("\r").sees("allowed from now on");
     scratch.wait(&name);
     assert!(worktree.join("both").exists());
-    terminal.send("[").sees("allow make check");
+    terminal.send("]]]").sees("allow make check");
 }
 
 #[test]

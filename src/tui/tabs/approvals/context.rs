@@ -1,10 +1,13 @@
 //! What led to a request: the session's goal and its last steps.
 
+use std::time::Duration;
+
 use crate::model::containment::Level;
 use crate::model::event::{Event, Page, ToolCompleted, ToolRequested};
 use crate::model::{Result, SessionId};
 use crate::supervisor::Supervisor;
 use crate::tui::prelude::*;
+use crate::tui::tabs::sessions::entry::running_time;
 use crate::tui::tabs::sessions::figures::duration;
 
 const STEPS: usize = 3;
@@ -18,7 +21,8 @@ pub struct Context {
 struct Step {
     summary: String,
     failed: bool,
-    milliseconds: u64,
+    /// A call that was refused has none.
+    took: Option<Duration>,
 }
 
 impl Context {
@@ -31,14 +35,15 @@ impl Context {
     pub fn new(goal: String, level: Level, events: &[Event]) -> Self {
         let step = |(index, event): (usize, &Event)| {
             let result: ToolCompleted = event.payload()?;
-            let (called, call) = events[..index].iter().rev().find_map(|earlier| {
-                let call = earlier
-                    .payload::<ToolRequested>()
-                    .filter(|call| call.call_id == result.call_id)?;
-                Some((earlier.timestamp, call))
-            })?;
-            let milliseconds = event.timestamp.since(called).as_millis() as u64;
-            Some(Step { summary: call.summary, failed: result.failed, milliseconds })
+            let (at, call) =
+                events[..index].iter().enumerate().rev().find_map(|(at, earlier)| {
+                    let call = earlier
+                        .payload::<ToolRequested>()
+                        .filter(|call| call.call_id == result.call_id)?;
+                    Some((at, call))
+                })?;
+            let took = running_time(&events[at], events[at..index].iter().rev(), event);
+            Some(Step { summary: call.summary, failed: result.failed, took })
         };
         let mut steps: Vec<_> =
             events.iter().enumerate().rev().filter_map(step).take(STEPS).collect();
@@ -53,7 +58,9 @@ impl Context {
             for step in &self.steps {
                 let (role, mark) =
                     if step.failed { (Role::Danger, "✗") } else { (Role::Success, "✓") };
-                let took = ink.span(Role::Muted, format!(" {}", duration(step.milliseconds)));
+                let took = step.took.map(|took| duration(took.as_millis() as u64));
+                let took =
+                    ink.span(Role::Muted, format!(" {}", took.as_deref().unwrap_or("refused")));
                 let mut line = clip(
                     ink.line(Role::Text, &step.summary),
                     doc.width.saturating_sub(took.width() + 3),
@@ -62,6 +69,10 @@ impl Context {
                 doc.line(line);
             }
         });
-        doc.field("Level", Role::Text, self.level.as_str());
+        let meaning = match self.level {
+            Level::Worktree => "runs as you",
+            Level::Bubblewrap | Level::Docker => "runs in a sandbox",
+        };
+        doc.field("Level", Role::Text, format!("{}: {meaning}", self.level));
     }
 }

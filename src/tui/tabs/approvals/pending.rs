@@ -158,7 +158,10 @@ fn row(approval: &Approval, marked: bool, width: usize, ink: &Ink) -> Vec<Line<'
         ApprovalKind::Proposal => ink.span(Role::Info, "◇ "),
         ApprovalKind::Action | ApprovalKind::Parked => ink.span(Role::Warning, "● "),
     };
-    let asker = ink.span(Role::Muted, format!("  {}", request::asker(approval)));
+    let mut asker = ink.line(Role::Muted, format!("  {}", request::asker(approval)));
+    let agent = ink.span(Role::Faint, format!(" {}", approval.agent));
+    let fits = asker.width() + agent.width() + " 59m".len() <= width;
+    asker.extend((fits && approval.session_name.is_some()).then_some(agent));
     vec![
         vec![mark, ink.span(Role::Strong, &approval.summary)].into(),
         spread(asker, ink.span(Role::Muted, ink.age(approval.requested_at)), width),

@@ -6,6 +6,7 @@ use super::context::Context;
 use super::pending::{ARRIVAL_GUARD, NEXT_GUARD};
 use crate::model::Problem;
 use crate::model::approval::{Approval, ApprovalStatus, AuditEntry, AuditHead, Rule};
+use crate::model::brain::{Memory, MemoryKind, MemoryStatus, Origin};
 use crate::model::containment::Level;
 use crate::tui::framework::context::Request;
 use crate::tui::harness::{Harness, assert_screen, ink, seconds_ago};
@@ -36,6 +37,18 @@ fn a_request_is_shown_with_its_flags_and_what_led_to_it() {
     assert_screen!("approvals", ui.screen());
     ui.highlight(&[("bash", "git push --force origin main")]).survives_any_size().resize(70, 24);
     assert_eq!(Some(ui.press("o").cell("--force").fg), ink().style(Role::Parameter).fg);
+}
+
+#[test]
+fn an_earlier_step_is_timed_without_its_wait_for_a_person() {
+    let step = |command: &str, outcome| {
+        let request = json!({ "approvalId": "appr_1", "action": "shell", "summary": command });
+        let [call, result] = ran(command, "", true);
+        [call, ("approval.requested", request.clone()), (outcome, request), result]
+    };
+    let steps = [step("make", "approval.granted"), step("rm x", "approval.denied")].concat();
+    let context = Context::new(String::new(), Level::Docker, &events(1, steps));
+    queue([edit()]).answer("context", context).shows("make  ✗ 1.0s").shows("rm x  ✗ refused");
 }
 
 #[test]
@@ -128,10 +141,34 @@ fn always_shows_the_rule_that_it_keeps() {
     ui.shows("A stricter rule matches")
         .press("esc A")
         .answer("always", vec![rule.clone()])
-        .press("down enter");
+        .shows("in this session?")
+        .press("tab")
+        .survives_any_size();
     assert_screen!("approvals_always", ui.screen());
     assert_eq!(ui.press("enter").changes(), ["Keeping the rule"]);
-    ui.press("[").answer("rules", vec![rule]).survives_any_size().shows("✓ allow cargo test …");
+    ui.press("] ] ]").answer("rules", vec![rule]).survives_any_size().shows("✓ allow cargo test …");
+}
+
+#[test]
+fn approved_memory_is_listed_and_retired_only_after_a_question() {
+    let origin =
+        Origin { proposer: "claude".into(), session_id: None, session_name: None, edited_by: None };
+    let memory = Memory {
+        id: "mem_1".into(),
+        kind: MemoryKind::default(),
+        status: MemoryStatus::Approved,
+        name: None,
+        text: "Staging is slow".into(),
+        reason: None,
+        origin,
+        approval_id: None,
+        approved_by: Some("tester".into()),
+        created_at: seconds_ago(60),
+    };
+    let mut ui = queue([]);
+    ui.press("[").answer("memor", vec![memory]).survives_any_size().shows("Staging is slow");
+    assert_eq!(ui.press("D").changes(), NOTHING);
+    assert_eq!(ui.press("enter").changes().len(), 1);
 }
 
 #[test]

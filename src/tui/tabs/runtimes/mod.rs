@@ -4,10 +4,12 @@ mod start;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashMap;
+
 pub use self::start::Start;
-use crate::model::runtime::{Runtime, Tier};
+use crate::model::runtime::{NONE_INSTALLED, Runtime, Tier};
 use crate::model::text::count;
-use crate::supervisor::ProjectFile;
+use crate::supervisor::{ProjectFile, Supervisor};
 use crate::tui::app::Global;
 use crate::tui::prelude::*;
 
@@ -18,7 +20,9 @@ pub struct Runtimes {
     untrusted: Vec<ProjectFile>,
     /// The mount names of the defined agents, which have a pane of their own.
     defined: Vec<String>,
-    /// Discovery runs programs, so it is not repeated for every change to the store.
+    /// By id. They come after the list, since an agent can take seconds to say its version.
+    versions: Option<HashMap<String, String>>,
+    /// Asking for versions runs programs, so it is not repeated for every change to the store.
     discovered: bool,
 }
 
@@ -89,6 +93,10 @@ impl Runtimes {
             |supervisor| supervisor.runtimes(),
             |pane, runtimes, _| pane.browser.list.set(runtimes),
         );
+        cx.load("versions", Supervisor::runtimes_with_versions, |pane, runtimes, _| {
+            let known = |runtime: Runtime| Some((runtime.id, runtime.version?));
+            pane.versions = Some(runtimes.into_iter().flatten().filter_map(known).collect());
+        });
         cx.load(
             "untrusted",
             |supervisor| supervisor.untrusted(),
@@ -110,22 +118,51 @@ impl Runtimes {
         );
     }
 
-    fn describe(doc: &mut Doc, runtime: &Runtime, untrusted: &[ProjectFile]) {
+    /// Asks before it enables a runtime, and then for the goal.
+    fn enable_and_start(runtime: &Runtime, cx: &mut Cx<Self>) {
+        let id = runtime.id.clone();
+        let text = format!(
+            "Anvil will run {} in this project, with the agent's own login or key.",
+            runtime.program.display()
+        );
+        cx.confirm(Confirm::new(format!("Enable {id}?"), "enable", text), move |_, cx| {
+            let (label, preferred) = (format!("Enabling {id}"), id.clone());
+            let work = move |supervisor: &Supervisor| {
+                supervisor.set_enabled(&id, true)?;
+                supervisor.runtimes()
+            };
+            cx.run(label, work, move |pane, runtimes, cx| {
+                cx.open(Start::with(&runtimes, &preferred));
+                pane.discover(cx);
+            });
+        });
+    }
+
+    /// Says what concerns the project as a whole.
+    fn advise(doc: &mut Doc, runtimes: &[Runtime], untrusted: &[ProjectFile]) {
         let ink = doc.ink;
+        if runtimes.iter().all(|runtime| runtime.mock) {
+            doc.gap();
+            doc.hanging(ink.span(Role::Info, "◇ "), |doc| doc.text(Role::Text, NONE_INSTALLED));
+        }
         if !untrusted.is_empty() {
+            doc.gap();
             doc.hanging(ink.span(Role::Warning, "! "), |doc| {
                 let paths: Vec<_> = untrusted.iter().map(|file| file.path.as_str()).collect();
                 doc.text(
                     Role::Warning,
-                    format!("Not in force until you trust it: {}", paths.join(", ")),
+                    format!("Not in force in this project until trusted: {}", paths.join(", ")),
                 );
                 doc.text(
                     Role::Muted,
                     format!("Press {} to read and trust it.", ink.key::<Self>("trust")),
                 );
             });
-            doc.gap();
         }
+    }
+
+    fn describe(doc: &mut Doc, runtime: &Runtime, versions: Option<&HashMap<String, String>>) {
+        let ink = doc.ink;
         let (role, state) =
             if runtime.enabled { (Role::Success, "enabled") } else { (Role::Muted, "disabled") };
         doc.field("State", role, state);
@@ -134,8 +171,13 @@ impl Runtimes {
             Role::Text,
             format!("{}: {}", runtime.approval_tier, manner(runtime.approval_tier)),
         );
-        let unknown = if runtime.enabled { "unknown" } else { "not run until enabled" };
-        doc.field("Version", Role::Text, runtime.version.as_deref().unwrap_or(unknown));
+        let version = match versions.map(|known| known.get(&runtime.id)) {
+            _ if runtime.mock => "",
+            _ if !runtime.enabled => "not run until enabled",
+            None => "…",
+            Some(version) => version.map_or("unknown", String::as_str),
+        };
+        doc.field("Version", Role::Text, version);
         doc.field("Program", Role::Text, runtime.program.to_string_lossy());
         doc.field("Source", Role::Text, &runtime.source);
         doc.field("Surfaces", Role::Text, runtime.surfaces.join(", "));
@@ -180,7 +222,7 @@ impl View for Runtimes {
     fn offer(&self, action: Action) -> Offer {
         let enabled = self.browser.list.selected().map(|runtime| runtime.enabled);
         match action {
-            Action::Start => Offer::when(enabled == Some(true), "Enable a runtime first"),
+            Action::Start => Offer::shown_if(enabled.is_some()),
             Action::Enable => Offer::shown_if(enabled == Some(false)),
             Action::Disable => Offer::shown_if(enabled == Some(true)),
             Action::Trust => Offer::when(!self.untrusted.is_empty(), "Nothing waits to be trusted"),
@@ -189,12 +231,15 @@ impl View for Runtimes {
     }
 
     fn act(&mut self, action: Action, cx: &mut Cx<Self>) {
-        match (action, self.browser.list.selected().map(Row::id)) {
+        match (action, self.browser.list.selected()) {
             (Action::Discover, _) => self.discover(cx),
             (Action::Trust, _) => offer_trust(self.untrusted.clone(), cx, Self::discover),
-            (Action::Start, Some(id)) => cx.open(Start::with(self.browser.list.items(), &id)),
-            (Action::Enable, Some(id)) => Self::switch(id, true, cx),
-            (Action::Disable, Some(id)) => Self::switch(id, false, cx),
+            (Action::Start, Some(runtime)) if runtime.enabled => {
+                cx.open(Start::with(self.browser.list.items(), &runtime.id));
+            }
+            (Action::Start, Some(runtime)) => Self::enable_and_start(runtime, cx),
+            (Action::Enable, Some(runtime)) => Self::switch(runtime.id(), true, cx),
+            (Action::Disable, Some(runtime)) => Self::switch(runtime.id(), false, cx),
             (_, None) => {}
         }
     }
@@ -284,7 +329,8 @@ impl View for Runtimes {
         );
         if let Some(runtime) = list.selected() {
             detail.render(inner, buf, ink, &runtime.id, |doc| {
-                Self::describe(doc, runtime, &self.untrusted)
+                Self::describe(doc, runtime, self.versions.as_ref());
+                Self::advise(doc, list.items(), &self.untrusted);
             });
         }
     }

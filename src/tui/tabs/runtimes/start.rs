@@ -4,7 +4,7 @@
 use super::manner;
 use crate::model::Result;
 use crate::model::containment::Level;
-use crate::model::runtime::Runtime;
+use crate::model::runtime::{Runtime, worth_enabling};
 use crate::model::session::{Session, StartRequest};
 use crate::model::text::count;
 use crate::supervisor::Supervisor;
@@ -36,6 +36,8 @@ pub struct Start {
     goal: Field,
     /// The enabled runtimes, and whether each is chosen.
     runtimes: Option<Vec<(Runtime, bool)>>,
+    /// Installed agents to mention, while only the mocks are enabled.
+    disabled: String,
     attempts: u32,
     level: usize,
     base: Field,
@@ -56,6 +58,7 @@ impl Default for Start {
         Self {
             goal: Field::multiline().placeholder("What should the agent do?"),
             runtimes: None,
+            disabled: String::new(),
             attempts: 1,
             level: 0,
             base: Field::default().placeholder("the current branch"),
@@ -81,6 +84,9 @@ impl Start {
     fn offer_runtimes(&mut self, runtimes: &[Runtime], preferred: &str) {
         let enabled = || runtimes.iter().filter(|runtime| runtime.enabled);
         let first = enabled().min_by_key(|runtime| (runtime.id != preferred, runtime.mock));
+        if enabled().all(|runtime| runtime.mock) {
+            self.disabled = worth_enabling(runtimes).join(", ");
+        }
         self.runtimes =
             Some(enabled().map(|runtime| (runtime.clone(), Some(runtime) == first)).collect());
     }
@@ -311,7 +317,11 @@ impl View for Start {
                         ]
                         .into(),
                     ),
-                    Some(_) => {}
+                    Some(_) if self.disabled.is_empty() => {}
+                    Some(_) => {
+                        let note = format!("The Agents tab can enable {}", self.disabled);
+                        rows.push(vec![indent, ink.span(Role::Warning, note)].into());
+                    }
                 }
                 rows.push(Line::default());
             }

@@ -22,10 +22,21 @@ fn cockpit() -> Harness {
 #[test]
 fn a_runtime_must_be_enabled_before_it_starts() {
     let mut ui = cockpit();
-    ui.answer("defined names", vec!["support".to_owned()]);
+    ui.answer("defined names", vec!["support".to_owned()]).hides("2.1.0");
+    ui.answer("versions", installed());
     assert_screen!("agents", ui.screen());
-    ui.survives_any_size().press("j enter").shows("Enable a runtime first").press("e");
-    assert_eq!(ui.changes(), ["Enabling codex"]);
+    assert!(ui.survives_any_size().press("j enter").shows("Enable codex?").changes().is_empty());
+    assert_eq!(ui.press("enter").changes(), ["Enabling codex"]);
+    ui.answer("Enabling", vec![installed().remove(0), runtime("codex", true, Tier::PerAction)]);
+    assert_eq!(ui.shows("[✓] codex").press("esc k e").changes(), ["Disabling claude"]);
+}
+
+#[test]
+fn someone_with_only_the_mocks_is_told_how_to_get_further() {
+    let mut ui = Harness::new(80, 24);
+    ui.answer("runtimes", installed().split_off(2)).shows("No agent is installed here");
+    ui.press("n").answer("choices", (installed().split_off(1), String::new()));
+    ui.shows("[✓] mock").shows("The Agents tab can enable codex");
 }
 
 #[test]

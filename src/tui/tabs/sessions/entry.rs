@@ -1,8 +1,8 @@
 //! How each kind of event reads in the timeline.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
-use serde::Deserialize;
 use serde_json::Value;
 
 use super::figures::duration;
@@ -17,7 +17,7 @@ use crate::model::event::{
     ToolRequested,
 };
 use crate::model::review::{ArtifactCreated, HarvestRecorded, TestStatus};
-use crate::model::text::count;
+use crate::model::text::{count, without_colour};
 use crate::tui::prelude::*;
 
 /// How far back a tool's result looks for its call.
@@ -34,9 +34,11 @@ pub enum Shape {
 pub fn is_told(event: &Event) -> bool {
     match event.kind.as_str() {
         Observation::TYPE => event.data["kind"] != ObservationKind::Detail.as_str(),
-        SessionCreated::TYPE | ApprovalRequired::TYPE | ToolCalls::TYPE | ToolStarted::TYPE => {
-            false
-        }
+        RuntimeConnected::TYPE
+        | SessionCreated::TYPE
+        | ApprovalRequired::TYPE
+        | ToolCalls::TYPE
+        | ToolStarted::TYPE => false,
         _ => message(event).is_none_or(|text| !text.trim().is_empty()),
     }
 }
@@ -125,13 +127,9 @@ pub fn lay_out(doc: &mut Doc, events: &VecDeque<Event>, index: usize, shape: Sha
         doc.barred(ink.span(Role::Faint, "┃ "), |doc| {
             doc.text(Role::Muted, format!("Queued: {}", queued.text))
         });
-    } else if let Some(connected) = event.payload::<RuntimeConnected>() {
-        marked_text(doc, "·", Role::Faint, format!("{} started", connected.runtime));
     } else if let Some(request) = event.payload::<ApprovalRequested>() {
-        doc.hanging("  ".into(), |doc| {
-            marked_text(doc, "●", Role::Warning, format!("Asks: {}", request.summary))
-        });
-    } else if let Some((outcome, settled)) = settlement(event) {
+        doc.hanging("  ".into(), |doc| asking(doc, &request, events, index));
+    } else if let Some((outcome, settled)) = event.settlement() {
         doc.hanging("  ".into(), |doc| decision(doc, outcome, &settled, previous));
     } else {
         other(doc, event, shape);
@@ -193,7 +191,8 @@ fn observation(doc: &mut Doc, said: &Observation, shape: Shape) {
         (ObservationKind::Notice, _) => ("! ", Role::Warning, 6),
         (ObservationKind::Retry, _) => ("↻ ", Role::Warning, 2),
     };
-    let text = if said.text.is_empty() { " " } else { &said.text };
+    let text = without_colour(&said.text);
+    let text = if text.is_empty() { " " } else { &text };
     doc.hanging(ink.span(role, mark), |doc| {
         folded(doc, shape, keep, text, |doc, text| doc.text(role, text))
     });
@@ -244,34 +243,66 @@ fn tool_result(
     };
     let mut line = Line::from(vec![ink.span(role, mark), ink.span(Role::Muted, word)]);
     if let Some((between, call)) = call {
-        // Time spent waiting for a person is not the tool's.
-        let granted = events
-            .range(..index)
-            .rev()
-            .take_while(|event| event.id > call.id)
-            .find(|event| event.kind.starts_with("approval."));
-        let took = events[index].timestamp.since(granted.unwrap_or(call).timestamp);
+        let since = events.range(..index).rev().take_while(|event| event.id > call.id);
+        let Some(took) = running_time(call, since, &events[index]) else {
+            // The refusal has been told, and the agent only echoes it.
+            return if shape == Shape::Whole {
+                output(doc, result, shape)
+            };
+        };
         line.push_span(ink.span(Role::Muted, format!(" in {}", duration(took.as_millis() as u64))));
         let summary = call.data["summary"].as_str().filter(|_| between > 0);
         line.extend(summary.map(|summary| ink.span(Role::Muted, format!(": {summary}"))));
     }
-    doc.hanging("  ".into(), |doc| {
-        doc.barred(ink.span(Role::Border, "│ "), |doc| {
-            folded(doc, shape, 4, result.output.trim_matches('\n'), |doc, text| {
-                doc.text(Role::Muted, text)
-            });
+    output(doc, result, shape);
+    doc.hanging("  ".into(), |doc| doc.line(clip(line, doc.width)));
+}
+
+fn output(doc: &mut Doc, result: &ToolCompleted, shape: Shape) {
+    doc.barred(doc.ink.span(Role::Border, "  │ "), |doc| {
+        folded(doc, shape, 4, result.readable().trim_matches('\n'), |doc, text| {
+            doc.text(Role::Muted, text)
         });
-        doc.line(clip(line, doc.width));
     });
 }
 
-fn settlement(event: &Event) -> Option<(ApprovalStatus, ApprovalSettled)> {
-    let outcome = match event.kind.strip_prefix("approval.")? {
-        "granted" => ApprovalStatus::Approved,
-        "denied" => ApprovalStatus::Rejected,
-        other => other.parse().ok()?,
-    };
-    Some((outcome, ApprovalSettled::deserialize(&event.data).ok()?))
+/// Returns how long a call ran, without its wait for a person, or nothing if it was refused.
+/// `between` holds the events from its `result` back to the call.
+pub fn running_time<'a>(
+    call: &'a Event,
+    between: impl Iterator<Item = &'a Event>,
+    result: &Event,
+) -> Option<Duration> {
+    let mut start = call;
+    for (event, (outcome, settled)) in
+        between.filter_map(|event| Some((event, event.settlement()?)))
+    {
+        let own = call.data["summary"] == settled.summary.as_str();
+        if own && outcome != ApprovalStatus::Approved && result.data["failed"] == true {
+            return None;
+        }
+        start = if event.id > start.id { event } else { start };
+    }
+    Some(result.timestamp.since(start.timestamp))
+}
+
+/// A request stands out only while it waits, and does not repeat the call above it.
+fn asking(doc: &mut Doc, request: &ApprovalRequested, events: &VecDeque<Event>, index: usize) {
+    let call = index.checked_sub(1).and_then(|before| events[before].payload::<ToolRequested>());
+    let is_above = call.is_some_and(|call| call.summary == request.summary);
+    let mut later = events.range(index + 1..).take(LOOK_BACK).filter_map(Event::settlement);
+    let is_settled = later.any(|(_, settled)| settled.approval_id == request.approval_id);
+    let text =
+        if is_above { "Asks to do this".into() } else { format!("Asks: {}", request.summary) };
+    match (is_settled, is_above) {
+        (true, true) => {}
+        (true, false) => marked_text(doc, "·", Role::Muted, text),
+        (false, _) => {
+            marked_text(doc, "●", Role::Warning, text);
+            let key = doc.ink.key::<super::Sessions>("request");
+            doc.text(Role::Faint, format!("  {key} opens the request"));
+        }
+    }
 }
 
 fn decision(

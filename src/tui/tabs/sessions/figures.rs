@@ -24,7 +24,11 @@ fn tokens(count: u64) -> String {
 pub fn usage(usage: &Usage) -> Option<String> {
     let parts = [
         usage.input_tokens.map(|count| format!("{} in", tokens(count))),
-        usage.output_tokens.map(|count| format!("{} out", tokens(count))),
+        // Claude Code counts its output only when the turn ends.
+        usage
+            .output_tokens
+            .filter(|count| *count > 0)
+            .map(|count| format!("{} out", tokens(count))),
         usage
             .cost_usd
             .map(|usd| if usd < 0.01 { format!("${usd:.4}") } else { format!("${usd:.2}") }),

@@ -1,6 +1,6 @@
 //! The Sessions tab: every session, and the timeline of the selected one.
 
-mod entry;
+pub mod entry;
 pub mod figures;
 #[cfg(test)]
 mod tests;
@@ -79,11 +79,10 @@ fn about(doc: &mut Doc, session: &Session) {
     doc.field("Reason", Role::Text, session.reason.as_deref().unwrap_or_default());
     doc.field("Level", Role::Text, session.level.as_str());
     doc.field("Started", Role::Text, doc.ink.date(session.created_at));
-    doc.field(
-        "Turns",
-        Role::Text,
-        format!("{}, working for {}", session.turns, duration(session.working_ms)),
-    );
+    doc.field("Turns", Role::Text, session.turns.to_string());
+    if session.working_ms > 0 {
+        doc.field("Worked", Role::Text, duration(session.working_ms));
+    }
     doc.field("Usage", Role::Text, usage(&session.usage).unwrap_or_else(|| "not reported".into()));
     let budget = [
         session.budget.tokens.map(|tokens| format!("{tokens} tokens")),

@@ -70,6 +70,25 @@ fn the_timeline_tells_a_story_with_output_folded() {
 }
 
 #[test]
+fn a_request_stands_out_until_it_is_decided_and_a_refused_call_did_not_fail() {
+    let [call, result] = ran("rm -r target", "The request was rejected", true);
+    let request = json!({ "approvalId": "appr_1", "action": "shell", "summary": "rm -r target", "actor": "tester" });
+    let mut ui = cockpit(80, 24, events(1, [call, ("approval.requested", request.clone())]));
+    ui.shows("● Asks to do this").shows("a opens the request");
+    ui.store_changed().answer("timeline", events(3, [("approval.denied", request), result]));
+    ui.shows("✗ rejected by tester").hides("Asks").hides("failed in").hides("The request was");
+    ui.press("z").shows("The request was rejected");
+}
+
+#[test]
+fn output_reads_without_its_colour_codes_or_anvil_s_own_json() {
+    let failure = r#"{"ok":false,"error":{"code":"GONE","message":"No such order"}}"#;
+    let calls = ran("cargo test", "\x1b[1;32mok\x1b[0m\x1b[2J", false);
+    let mut ui = cockpit(80, 24, events(1, calls.into_iter().chain(ran("refund", failure, true))));
+    ui.shows("│ ok␛[2J").shows("│ No such order").hides("GONE");
+}
+
+#[test]
 fn the_raw_view_shows_every_event_as_json() {
     let mut ui = cockpit(80, 24, story());
     ui.press("enter r").answer("timeline", story()).press("g").answer("timeline", story());
@@ -149,9 +168,17 @@ fn a_place_opens_its_session_before_the_list_has_loaded() {
 fn stopping_asks_first_and_a_failed_message_is_not_lost() {
     let mut ui = cockpit(80, 24, story());
     ui.press("x").shows("Stop fix-auth-test?").press("esc j x").shows("It is not running");
-    ui.press("k m").shows("does not answer the request").type_text("also lint").press("enter");
+    ui.press("i")
+        .survives_any_size()
+        .press("esc k m")
+        .survives_any_size()
+        .shows("does not answer the request")
+        .type_text("also lint")
+        .press("enter");
     assert_eq!(ui.changes(), ["Sending to fix-auth-test"]);
-    ui.fail("Sending", Problem::failed("STORE_FULL", "The disk is full")).shows("The disk is full");
+    ui.fail("Sending", Problem::failed("STORE_FULL", "The disk is full"))
+        .survives_any_size()
+        .shows("The disk is full");
     ui.press("enter").shows("also lint").press("esc x enter");
     assert_eq!(ui.changes(), ["Stopping fix-auth-test"]);
 }

@@ -199,11 +199,13 @@ impl Timeline {
     fn accept(&mut self, fetch: Fetch, events: Result<Vec<Event>>) {
         self.asked = None;
         let Ok(events) = events.map_err(|problem| self.failure = Some(problem)) else { return };
+        // A decision changes how the request before it reads.
+        let settles = events.iter().any(|event| event.settlement().is_some());
         self.window.accept(fetch, events, |event| {
             self.raw || Some(event.id) == self.hit || entry::is_told(event)
         });
         (self.restart, self.loaded) = (None, true);
-        if fetch != Fetch::Newer {
+        if fetch != Fetch::Newer || settles {
             self.rows.clear();
         }
     }

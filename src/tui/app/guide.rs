@@ -1,0 +1,34 @@
+//! The demo's extra row, which says what is happening and what to press next.
+
+use super::{App, Global};
+use crate::tui::prelude::*;
+use crate::tui::tabs::Tab;
+use crate::tui::tabs::approvals::Pending;
+
+impl App {
+    pub(super) fn guide(&self) -> Line<'static> {
+        let (ink, counts) = (&self.shell.ink, &self.header.view.counts);
+        let go = |tab| Global::Show(tab).key(ink);
+        let text = match self.tab() {
+            Tab::Approvals if counts.pending_actions > 0 => format!(
+                "The agent waits until you decide: {} approves, {} rejects",
+                ink.key::<Pending>("approve"),
+                ink.key::<Pending>("reject")
+            ),
+            Tab::Worktrees if counts.ready_worktrees > 0 => {
+                "Open a change to read it, and integrate the one that you like best".into()
+            }
+            _ if counts.pending_actions > 0 => {
+                format!("An agent asks for permission. Press {} to decide", go(Tab::Approvals))
+            }
+            _ if counts.ready_worktrees > 0 => {
+                format!("There is tested work to review. Press {} to read it", go(Tab::Worktrees))
+            }
+            _ if counts.running > 0 => {
+                "Mock agents are fixing a failing test, each in a worktree of its own".into()
+            }
+            _ => format!("That was the whole loop. Press {} to leave", Global::Quit.key(ink)),
+        };
+        vec![ink.span(Role::Brand, " demo  "), ink.span(Role::Strong, text)].into()
+    }
+}
