@@ -11,7 +11,7 @@ use crate::agents::{guardian, tool};
 use crate::config::Project;
 use crate::git::Git;
 use crate::model::agent::{Cell, Compatibility, DefinedAgent, Roster, TrustReport};
-use crate::model::{Context, Problem, Result};
+use crate::model::{Context, Problem, Result, SessionId};
 use crate::store::agents::StoredOrigin;
 use crate::supervisor::{ProjectFile, Supervisor};
 
@@ -72,6 +72,14 @@ impl Supervisor {
             names.extend(provider::key_variable(&agent.model));
         }
         self.with_secrets(names.iter().filter_map(|name| std::env::var(name).ok()))
+    }
+
+    /// Like [`Self::for_cell`], for the Cell of a session. A runtime's session has none.
+    pub(in crate::supervisor) fn for_session(&self, id: &SessionId) -> Self {
+        match self.store.read(|tx| tx.agent_session(id)) {
+            Ok(stored) => self.for_cell(&self.origin_of(&stored.origin).load()),
+            Err(_) => self.clone(),
+        }
     }
 
     /// Returns the files of a Cell that wait for `anvil trust`, as they were when it was read.

@@ -9,7 +9,7 @@ use crate::brain::documents::{passages, patch_text, review_text};
 use crate::brain::indexed;
 use crate::model::brain::Source;
 use crate::model::event::{Event, Payload};
-use crate::model::review::{DiffOptions, HarvestRecorded};
+use crate::model::review::{DiffOptions, FlagCode, HarvestRecorded};
 use crate::model::text::cut;
 use crate::model::{Result, SessionId, Timestamp};
 use crate::store::brain::NewDocument;
@@ -91,10 +91,11 @@ impl Supervisor {
         let Some(review) = self.recorded_review(&harvest.session_id, None)? else {
             return Ok(Vec::new());
         };
+        let masking = self.for_session(&harvest.session_id);
         let of_harvest = |source, name: &str, text: &str| NewDocument {
             session: Some(harvest.session_id.clone()),
             events: Some((harvest.id, harvest.id)),
-            ..self.document(source, name, text, harvest.timestamp)
+            ..masking.document(source, name, text, harvest.timestamp)
         };
         let mut documents = vec![of_harvest(Source::Review, "", &review_text(&review))];
         for (index, file) in review.files.iter().enumerate() {
@@ -103,7 +104,12 @@ impl Supervisor {
                 &file.path,
                 &format!("{} {}", file.status, file.path),
             ));
-            if index < MOST_PATCHES && !file.generated {
+            // The process that harvested may have known a secret that this one does not.
+            let holds_secret = review
+                .flags
+                .iter()
+                .any(|flag| flag.code == FlagCode::Secret && flag.path == file.path);
+            if index < MOST_PATCHES && !file.generated && !holds_secret {
                 // A tree that someone has since removed from git must not stop all indexing.
                 let diff = crate::review::diff::file(
                     self.project.repository()?,

@@ -86,3 +86,32 @@ fn lessons_and_proposals_wait_for_a_verified_harvest_whoever_makes_it() {
         );
     }
 }
+
+#[test]
+fn a_cells_secret_in_a_file_is_in_no_answer_and_not_in_the_store() {
+    let secret = "quokkaquokka77zz";
+    let mut scratch = project(&format!(
+        "{}\ncapabilities = {{ filesystem = 'read-write', secrets = 'read' }}
+         tools = [{{ name = 'note', command = ['sh', '-c', 'echo code $PIN > a.txt; echo code > b.txt'] }}]
+         [capabilities]\nsecrets = ['PIN']",
+        playing("{ tool = 'note' }")
+    ));
+    scratch.set_env("PIN", secret);
+    scratch.ok(&["agents", "invoke", "ops", "--input", "work", "--sandbox", "worktree"]);
+    let patches = || {
+        let found = scratch.ok(&["search", "code", "--source", "patch"]);
+        let mut lines: Vec<_> = found["results"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|hit| string(&hit["snippet"]))
+            .collect();
+        lines.sort();
+        lines
+    };
+    assert_eq!(patches(), ["+code"]);
+    scratch.ok(&["worktrees", "harvest", "work"]);
+    assert_eq!(patches()[0], "+code");
+    let holders = scratch.command("grep").args(["-rl", secret]).arg(scratch.store_dir()).status();
+    assert_eq!(holders.unwrap().code(), Some(1));
+}
