@@ -35,8 +35,9 @@ macro_rules! words {
             type Err = String;
 
             fn from_str(word: &str) -> std::result::Result<Self, String> {
-                [$(($word, Self::$variant) $(, ($alias, Self::$variant))*),+]
-                    .into_iter()
+                let words = Self::ALL.iter().map(|&variant| (variant.as_str(), variant));
+                words
+                    .chain([$($(($alias, Self::$variant),)*)+])
                     .find_map(|(known, variant)| known.eq_ignore_ascii_case(word).then_some(variant))
                     .ok_or_else(|| format!("`{word}` is not one of {}", [$($word),+].join(", ")))
             }
