@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 
 use super::{Repository, command};
-use crate::model::{Context, Result};
+use crate::model::{Context, Problem, Result};
 
 /// `read-tree` refuses to overwrite the user's changes, and `update-ref` to move a branch that
 /// has moved. Unlike `git merge`, they also go backwards, and no setting changes what they do.
@@ -16,7 +16,7 @@ files=$1 ref=$2 old=$3 new=$4 reason=$5
 shift 5
 if [ "$files" = yes ]; then
     git "$@" update-index -q --ignore-submodules --refresh
-    git "$@" read-tree --dry-run -m -u "$old" "$new" || exit
+    git "$@" read-tree --dry-run -m -u "$old" "$new" || exit 3
     if ! git "$@" read-tree -m -u "$old" "$new"; then
         # A full disk or a filter stopped it halfway. The dry run found none of the user's changes here.
         list="diff-tree -r -z --name-only --no-renames $old $new"
@@ -29,6 +29,9 @@ git "$@" update-ref -m "$reason" "$ref" "$new" "$old" && exit
 [ "$files" = yes ] && git "$@" read-tree -m -u "$new" "$old"
 exit 1
 "#;
+
+/// How the script exits when its dry run refuses.
+const IN_THE_WAY: i32 = 3;
 
 pub struct Advance<'a> {
     pub branch: &'a str,
@@ -64,6 +67,12 @@ impl Repository {
             std::io::Result::Ok((status, said))
         };
         let (status, said) = run().cannot(format_args!("move {}", advance.branch))?;
-        if status.success() { Ok(()) } else { Err(command::failure(&said)) }
+        match (status.code(), command::failure(&said)) {
+            (Some(0), _) => Ok(()),
+            (Some(IN_THE_WAY), problem) => Err(Problem::conflict("CHECKOUT_OVERLAPS", problem.message).hint(
+                "Nothing was changed. Move your own version away: `git status` hides it if it is marked assume-unchanged or skip-worktree.",
+            )),
+            (_, problem) => Err(problem),
+        }
     }
 }

@@ -37,6 +37,19 @@ impl Repository {
         }
     }
 
+    /// Returns the repository that has this one as a submodule.
+    pub fn superproject(&self) -> Result<Option<Self>> {
+        // A submodule keeps its history under the other's `.git/modules`.
+        if self.common_dir.ends_with(".git") {
+            return Ok(None);
+        }
+        let top = self.git().args(["rev-parse", "--show-superproject-working-tree"]).bytes()?;
+        match top.strip_suffix(b"\n") {
+            Some(top) => Self::discover(Path::new(OsStr::from_bytes(top))),
+            None => Ok(None),
+        }
+    }
+
     pub fn git(&self) -> Git {
         Git::at(&self.checkout)
     }

@@ -190,6 +190,10 @@ impl Tests {
     pub fn is_verified(&self) -> bool {
         matches!(self.status, TestStatus::Passed | TestStatus::NotConfigured)
     }
+
+    pub fn have_failed(&self) -> bool {
+        matches!(self.status, TestStatus::Failed | TestStatus::TimedOut)
+    }
 }
 
 words! {

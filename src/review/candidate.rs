@@ -27,8 +27,8 @@ pub fn build(
     review: &Trees,
     only: &[Choice],
     target: &str,
+    tip: String,
 ) -> Result<Candidate> {
-    let tip = tip(repository, target)?;
     let chosen = select::tree(repository, review, only)?;
     let mut tree = chosen.clone();
     if tip != review.old {
@@ -48,6 +48,7 @@ pub fn build(
 }
 
 /// Returns the commit that takes `landed` back from `branch`, whose tip is `tip`.
+/// It goes by content, since the commit may have been amended, rebased or dropped.
 pub fn reversal(
     repository: &Repository,
     branch: &str,
@@ -55,15 +56,6 @@ pub fn reversal(
     landed: &str,
 ) -> Result<(UndoMethod, String)> {
     let short = &landed[..landed.len().min(10)];
-    if !repository.is_ancestor(landed, tip)? {
-        return Err(Problem::conflict(
-            "UNDO_IMPOSSIBLE",
-            format!("The commit {short} is no longer on {branch}"),
-        )
-        .hint(
-            "Its history was rewritten. Revert the commit that took its place with `git revert`.",
-        ));
-    }
     let parent = repository.parent_of(landed)?;
     if tip == landed && !is_held_elsewhere(repository, branch, landed)? {
         return Ok((UndoMethod::Reset, parent));
@@ -78,10 +70,7 @@ pub fn reversal(
             .hint(format!("Nothing was changed. Resolve it by hand with `git revert {short}`.")));
     }
     if merge.tree == repository.tree_of(tip)? {
-        return Err(Problem::conflict(
-            "UNDO_IMPOSSIBLE",
-            format!("{branch} has already taken {short} back"),
-        ));
+        return Ok((UndoMethod::Reopen, tip.to_owned()));
     }
     repository.require_identity()?;
     let subject = repository
@@ -90,6 +79,15 @@ pub fn reversal(
         .text()?;
     let message = format!("Revert \"{subject}\"\n\nThis reverts commit {landed}.");
     Ok((UndoMethod::Revert, repository.commit(&merge.tree, tip, &message)?))
+}
+
+/// Returns whether history was rewritten so that `tip` has neither `landed` nor its change.
+pub fn was_dropped(repository: &Repository, landed: &str, tip: &str) -> Result<bool> {
+    if repository.is_ancestor(landed, tip)? {
+        return Ok(false);
+    }
+    let without = repository.merge(landed, tip, &repository.parent_of(landed)?)?;
+    Ok(without.clean && without.tree == repository.tree_of(tip)?)
 }
 
 /// Returns whether a remote, a tag or another branch of the user's has `commit`.
@@ -190,7 +188,8 @@ mod tests {
             prop_assume!(!only.is_empty());
             let patch = String::from_utf8(fixture.repository.patch(&old, &new).unwrap()).unwrap();
             prop_assert_eq!(patch.matches("\n@@ ").count(), hunks);
-            let candidate = build(&fixture.repository, &Trees { old, new }, &only, "main").unwrap();
+            let tip = tip(&fixture.repository, "main").unwrap();
+            let candidate = build(&fixture.repository, &Trees { old, new }, &only, "main", tip).unwrap();
             prop_assert_eq!(candidate.tree, fixture.repository.tree_of(&expected).unwrap());
         }
     }
@@ -200,8 +199,9 @@ mod tests {
         let fixture = Fixture::new(&[("a", "1\n"), ("b", "1\n")]);
         let new = fixture.commit(&[("a", "agent\n"), ("b", "agent\n")]);
         let old = fixture.commit(&[("a", "1\n"), ("b", "1\n")]);
-        fixture.commit(&[("b", "user\n")]);
-        let problem = build(&fixture.repository, &Trees { old, new }, &[], "main").unwrap_err();
+        let tip = fixture.commit(&[("b", "user\n")]);
+        let problem =
+            build(&fixture.repository, &Trees { old, new }, &[], "main", tip).unwrap_err();
         assert_eq!(problem.message, "The change conflicts with main in b");
     }
 
@@ -223,7 +223,7 @@ mod tests {
 
         let overwritten = fixture.commit(&[("a", &numbered(20, &[(1, "user")]))]);
         assert_eq!(undo(&overwritten).unwrap_err().code, "MERGE_CONFLICT");
-        assert_eq!(undo(&before).unwrap_err().code, "UNDO_IMPOSSIBLE");
+        assert_eq!(undo(&before).unwrap(), (UndoMethod::Reopen, before.clone()));
     }
 
     #[test]

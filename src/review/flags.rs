@@ -71,6 +71,9 @@ fn inspect_file(
         raise(FlagCode::TestsDeleted, None, "was a test, and no longer has a test's name");
     }
     let Some(new) = &file.new else { return };
+    if names::holds_secrets(&file.path) {
+        raise(FlagCode::Secret, None, "is a kind of file that holds secrets");
+    }
     if new.bytes > LARGE_FILE {
         raise(FlagCode::LargeFile, None, &format!("is {}", disk_size(new.bytes)));
     }
@@ -164,6 +167,15 @@ mod tests {
             inspect(&fixture.repository, &trees, &|text| text.contains("hunter2")).unwrap();
         let line = |flag: &ReviewFlag| flag.line.map(|line| format!(":{line}")).unwrap_or_default();
         flags.iter().map(|flag| format!("{} {}{}", flag.code, flag.path, line(flag))).collect()
+    }
+
+    #[test]
+    fn a_file_for_secrets_is_flagged_by_its_name_but_its_example_is_not() {
+        let files = [".env", ".env.example", "api/.env.local", "id_ed25519", "id_ed25519.pub"];
+        assert_eq!(
+            flags(&Fixture::new(&[]), &files.map(|path| (path, "A=1\n"))),
+            ["secret .env", "secret api/.env.local", "secret id_ed25519"]
+        );
     }
 
     #[test]

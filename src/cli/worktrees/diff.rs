@@ -91,7 +91,7 @@ fn for_terminal(patch: &str, numbered: bool) -> String {
     let (mut shown, mut hunk, mut in_binary) = (String::new(), 0, false);
     for line in patch.split_terminator('\n') {
         if line.starts_with("diff --git ") {
-            (hunk, in_binary) = (0, false);
+            hunk = 0;
         } else if in_binary {
             continue;
         }

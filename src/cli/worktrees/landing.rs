@@ -108,24 +108,26 @@ pub fn undo(
     let text = match undo.method {
         UndoMethod::Reset => format!("Took {undone} off {branch}, which is back at {commit}"),
         UndoMethod::Revert => format!("Reverted {undone} on {branch} with the new commit {commit}"),
+        UndoMethod::Reopen => format!("{branch} no longer has {undone}, so it stays as it is"),
     };
-    with_report(
-        id,
-        json!({ "undo": undo }),
-        &format!("{text}\nThe work is in its worktree again."),
-        supervisor,
-        console,
-    )
+    let place = match supervisor.worktree(id)? {
+        Some(gone) if gone.missing || !gone.status.is_open() => {
+            format!("`anvil worktrees restore {}` brings the work back.", gone.name)
+        }
+        _ => "The work is in its worktree again.".to_owned(),
+    };
+    with_report(id, json!({ "undo": undo }), &format!("{text}\n{place}"), supervisor, console)
 }
 
 pub fn update(
     id: &SessionId,
+    onto: Option<&str>,
     asks_agent: bool,
     supervisor: &Supervisor,
     console: &Console,
 ) -> Result<ExitCode> {
     progress(console, "merging and testing");
-    let update = console.block_on(supervisor.update_worktree(id))?;
+    let update = console.block_on(supervisor.update_worktree(id, onto))?;
     if asks_agent {
         supervisor.ask_to_resolve(id, &update)?;
     }

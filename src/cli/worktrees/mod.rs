@@ -39,7 +39,12 @@ pub enum Command {
         /// Leave the conflict markers for you to resolve
         #[arg(long)]
         no_agent: bool,
+        /// Make this branch its target
+        #[arg(long, value_name = "BRANCH")]
+        onto: Option<String>,
     },
+    /// Show the agent its failing tests, and ask it to fix them
+    Fix { id: String },
     /// Remove a worktree, having saved its work for `restore`
     Discard {
         id: String,
@@ -101,8 +106,16 @@ pub fn run(command: Command, console: &Console) -> Result<ExitCode> {
         }
         Command::Integrate(args) => landing::integrate(args, supervisor, console),
         Command::Undo { id, by } => landing::undo(&find(&id)?, by.as_deref(), supervisor, console),
-        Command::Update { id, no_agent } => {
-            landing::update(&find(&id)?, !no_agent, supervisor, console)
+        Command::Update { id, no_agent, onto } => {
+            landing::update(&find(&id)?, onto.as_deref(), !no_agent, supervisor, console)
+        }
+        Command::Fix { id: reference } => {
+            let id = find(&reference)?;
+            supervisor.ask_to_fix(&id)?;
+            let text = format!(
+                "Sent the failure. Watch with `anvil sessions events {reference} --follow`."
+            );
+            with_report(&id, json!({}), &text, supervisor, console)
         }
         Command::Discard { id, yes } => discard(&find(&id)?, yes, supervisor, console),
         Command::Restore { id } => {

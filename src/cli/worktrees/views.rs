@@ -45,11 +45,8 @@ fn review_rows(review: &Review) -> Vec<(&'static str, String)> {
         vec![("Review", format!("{}, tree {}{stale}", review.size(), short(&review.tree)))];
     let files = review.files.iter().map(|file| {
         let from = file.old_path.as_ref().map(|old| format!("{old} → ")).unwrap_or_default();
-        let size = if file.binary {
-            "binary".to_owned()
-        } else {
-            format!("+{} -{}", file.added, file.removed)
-        };
+        let counts = || format!("+{} -{}", file.added, file.removed);
+        let size = file.instead_of_counts().map_or_else(counts, str::to_owned);
         format!("  {:<8} {from}{}  {size}", file.status, file.path)
     });
     rows.extend(first_few(files).map(|line| ("Review", line)));
@@ -57,7 +54,7 @@ fn review_rows(review: &Review) -> Vec<(&'static str, String)> {
     if !review.tests.wrote.is_empty() {
         rows.push(("Tests", format!("  left out of the patch: {}", review.tests.wrote.join(", "))));
     }
-    if matches!(review.tests.status, TestStatus::Failed | TestStatus::TimedOut) {
+    if review.tests.have_failed() {
         let output: Vec<_> = review.tests.output.trim_end().lines().collect();
         rows.extend(
             output[output.len().saturating_sub(MOST_LISTED)..]
@@ -86,6 +83,7 @@ fn next_commands(worktree: &Worktree, review: Option<&Review>) -> Vec<String> {
         (WorktreeStatus::Integrated, _) => &["undo", "discard"],
         (_, Some(review)) if review.files.is_empty() => &["discard"],
         _ if worktree.conflicts.iter().any(Conflict::is_with_target) => &["diff", "update"],
+        (_, Some(review)) if review.tests.have_failed() => &["diff", "fix"],
         _ => &["diff", "integrate"],
     };
     verbs.iter().map(|verb| format!("{verb} {}", worktree.name)).collect()

@@ -84,6 +84,15 @@ pub struct FileChange {
 impl FileChange {
     pub const LARGEST_TEXT: u64 = 32 << 20;
 
+    /// Returns a word for a change that counts of lines do not describe.
+    pub fn instead_of_counts(&self) -> Option<&'static str> {
+        match (&self.old, &self.new) {
+            (Some(old), Some(new)) if old.id == new.id && old.kind != new.kind => Some("mode"),
+            _ if self.binary => Some("binary"),
+            _ => self.oversized.then_some("large"),
+        }
+    }
+
     /// Returns what a "reviewed" mark is kept under. Any change to either version gives another.
     pub fn mark(&self) -> String {
         let mut digest = Sha256::new();

@@ -82,6 +82,8 @@ words! {
         Reset = "reset",
         /// A new commit reverses it.
         Revert = "revert",
+        /// The user had already taken it off the branch, so only the worktree changed.
+        Reopen = "reopen",
     }
 }
 

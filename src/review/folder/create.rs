@@ -82,9 +82,11 @@ impl Folder {
     }
 
     fn fill(&mut self, branch: Option<&str>, copies: &[GitPath]) -> Result<()> {
-        if let Ok(inside) = self.path.strip_prefix(&self.repository.checkout) {
-            self.repository
-                .exclude(&format!("/{}/", inside.parent().unwrap_or(inside).display()))?;
+        for around in [&self.repository].into_iter().chain(&self.repository.superproject()?) {
+            if let Ok(inside) = self.path.strip_prefix(&around.checkout) {
+                around.exclude(&format!("/{}/", inside.parent().unwrap_or(inside).display()))?;
+                break;
+            }
         }
         fs::create_dir_all(self.private()).cannot("make the worktree's private folder")?;
         self.register(branch)?;

@@ -109,6 +109,15 @@ impl Folder {
         Ok(folder)
     }
 
+    /// Returns where `git worktree move` has put it, if that is the very folder that Anvil made.
+    pub fn moved_to(repository: &Repository, name: &str) -> Option<PathBuf> {
+        let folder = Self::remembered(repository, name, Path::new(""));
+        let link = fs::read(folder.entry().join("gitdir")).ok()?;
+        let link = folder.entry().join(OsStr::from_bytes(link.trim_ascii_end()));
+        let path = link.parent()?.canonicalize().ok()?;
+        (birth(&path)? == folder.memory.born?).then_some(path)
+    }
+
     fn remembered(repository: &Repository, name: &str, path: &Path) -> Self {
         let saved = fs::read(private_folder(repository, name).join("memory.json"));
         let memory = saved.ok().and_then(|saved| serde_json::from_slice(&saved).ok());

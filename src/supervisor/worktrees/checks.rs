@@ -1,10 +1,10 @@
-//! Runs set-up and tests in a worktree, at its session's level.
+//! Runs set-up and tests in a worktree, at its session's level, and takes a failure to its agent.
 
 use std::fmt::Write;
 
 use crate::model::review::{TestStatus, Tests};
 use crate::model::session::Session;
-use crate::model::{Problem, Result};
+use crate::model::{Problem, Result, SessionId};
 use crate::process::Job;
 use crate::review::Folder;
 use crate::supervisor::{CommandEnd, CommandOutput, Config, Supervisor};
@@ -77,6 +77,22 @@ impl Supervisor {
             output: self.redactor().text(&output).into_string(),
             wrote: Vec::new(),
         }
+    }
+
+    /// Starts a turn that shows the agent how the tests of its latest review failed.
+    pub fn ask_to_fix(&self, id: &SessionId) -> Result<()> {
+        let worktree = self.existing(id)?;
+        let (tests, name) = (self.latest_review(&worktree)?.tests, &worktree.name);
+        let Some(command) = tests.command.as_ref().filter(|_| tests.have_failed()) else {
+            let message = format!("The tests of {name} have not failed: they are {}", tests.status);
+            return Err(Problem::conflict("NOTHING_TO_FIX", message)
+                .hint(format!("`anvil worktrees harvest {name}` runs them again.")));
+        };
+        let verdict = if tests.status == TestStatus::TimedOut { "times out" } else { "fails" };
+        let text = format!(
+            "`{command}` {verdict} in your worktree. Fix the cause, and do not skip or weaken a test."
+        );
+        self.send(id, &with_output(&text, &tests.output)).map(drop)
     }
 
     /// Keeps a pass for `tree`, so that integrating that very tree need not test it again.

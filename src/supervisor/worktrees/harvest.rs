@@ -33,15 +33,23 @@ pub(super) fn review_ref(name: &str, number: impl std::fmt::Display) -> String {
 impl Supervisor {
     /// Records the worktree as it is now, and runs its tests.
     pub async fn harvest(&self, id: &SessionId) -> Result<SessionReport> {
-        let config = self.config()?;
-        let Held { session, lock, .. } = self.hold(id)?;
-        let review = self.record_harvest(&config, &session, &lock, Testing::Run).await?;
-        self.learn_from(&session, &review)?;
+        let review = self.harvest_held(&self.config()?, &self.hold(id)?, Testing::Run).await?;
         Ok(SessionReport {
             session: self.session(id)?,
             worktree: self.worktree(id)?,
             review: Some(review),
         })
+    }
+
+    /// Harvests between turns.
+    pub(super) async fn harvest_held(
+        &self,
+        config: &Config,
+        held: &Held,
+        testing: Testing,
+    ) -> Result<Review> {
+        let review = self.record_harvest(config, &held.session, &held.lock, testing).await?;
+        self.learn_from(&held.session, &review).map(|()| review)
     }
 
     /// Records the review, its tests, `artifact.created` for each file that the last review did

@@ -61,17 +61,30 @@ impl Supervisor {
         let (config, repository) = (&self.config()?, self.project.repository()?);
         let (held, landing) = self.hold_for_landing(id, progress)?;
         let review = self.review_to_land(&held.worktree, request)?;
-        let target = self.target(&held.worktree, request.onto.as_deref())?;
+        let (target, tip) =
+            match (self.target(&held.worktree, request.onto.as_deref()), &request.branch) {
+                // On a detached head, a new branch starts where the session did.
+                (Err(problem), Some(branch)) if problem.code == "TARGET_MISSING" => {
+                    (branch.clone(), review.base.clone())
+                }
+                (target, _) => (target.clone()?, candidate::tip(repository, &target?)?),
+            };
 
         progress(IntegrationStep::Merging);
         let name = &held.session.name;
-        let candidate = candidate::build(repository, &review.trees(), &request.only, &target).map_err(|problem| match problem.code {
+        let candidate = candidate::build(repository, &review.trees(), &request.only, &target, tip).map_err(|problem| match problem.code {
             "MERGE_CONFLICT" => problem.hint(format!("Nothing was changed. `anvil worktrees update {name}` asks its agent to resolve it.")),
             "NOTHING_TO_INTEGRATE" => problem.hint(format!("Ask for more with `anvil sessions send {name} TEXT`, or run `anvil worktrees discard {name}`.")),
             _ => problem,
         })?;
+        self.require_resolved(name, &review, &candidate)?;
         match &request.branch {
-            Some(branch) => repository.require_new_branch(branch)?,
+            Some(branch) => {
+                repository.require_new_branch(branch).map_err(|problem| match problem.code {
+                    "BRANCH_EXISTS" => problem.hint("Choose another name."),
+                    _ => problem,
+                })?
+            }
             None => drop(landing.check(&target, &candidate.tip, &candidate.tree)?),
         }
         repository.require_identity()?;
@@ -117,7 +130,8 @@ impl Supervisor {
         let tests = trial.test().await?;
         let overridden = !tests.is_verified();
         if overridden && request.override_reason.is_none() {
-            return Err(tests_failed(&held.worktree, intent, &tests));
+            let review = self.latest_review(&held.worktree)?;
+            return Err(tests_failed(&held.worktree, &review, intent, &tests));
         }
 
         (plan.progress)(IntegrationStep::Landing);
@@ -191,7 +205,7 @@ impl Supervisor {
                 format!("The review of {name} is already integrated"),
             )
             .hint(format!(
-                "If you have edited the worktree since, run `anvil worktrees harvest {name}`."
+                "If you have edited the worktree since, run `anvil worktrees harvest {name}`. If you took the commit off the branch, run `anvil worktrees undo {name}`."
             )));
         }
         Ok(review)
@@ -222,10 +236,17 @@ impl Supervisor {
     }
 }
 
-fn tests_failed(Worktree { name, base, .. }: &Worktree, intent: &Intent, tests: &Tests) -> Problem {
+fn tests_failed(
+    Worktree { name, base, .. }: &Worktree,
+    review: &Review,
+    intent: &Intent,
+    tests: &Tests,
+) -> Problem {
     let verdict = if tests.status == TestStatus::TimedOut { "time out" } else { "fail" };
     let headline = format!("The tests {verdict} on {} with this change", intent.branch);
-    let mend = if *base == intent.old {
+    let mend = if review.tests.have_failed() {
+        format!("Ask for a fix with `anvil worktrees fix {name}`")
+    } else if *base == intent.old {
         format!("Ask for a fix with `anvil sessions send {name} TEXT`")
     } else {
         format!("Run `anvil worktrees update {name}` and ask its agent for a fix")

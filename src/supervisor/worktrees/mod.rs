@@ -134,14 +134,15 @@ impl Supervisor {
         Ok(folder)
     }
 
-    /// Finds a worktree that was moved along with its repository.
+    /// Finds a worktree that was moved by git, or along with its repository.
     fn located(&self, worktree: Worktree) -> Result<Worktree> {
         if !worktree.missing {
             return Ok(worktree);
         }
         let repository = self.project.repository()?;
         let settings = self.config().map(|config| config.worktree).unwrap_or_default();
-        let path = Folder::parent(repository, &settings).join(&worktree.name);
+        let path = Folder::moved_to(repository, &worktree.name)
+            .unwrap_or_else(|| Folder::parent(repository, &settings).join(&worktree.name));
         if Folder::open(repository, &worktree.name, &path).is_err() {
             return Ok(worktree);
         }

@@ -206,7 +206,7 @@ impl<'a> Trial<'a> {
             &held.worktree.base,
             &merge.tree,
         )?;
-        supervisor.record_harvest(config, &held.session, &held.lock, Testing::Run).await?;
+        supervisor.harvest_held(config, held, Testing::Run).await?;
         Ok(problem.hint(format!("Their changes are in a new review. Read it with `anvil worktrees diff {name}`, then integrate again.")))
     }
 }

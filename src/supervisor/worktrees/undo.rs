@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::short;
-use crate::model::review::{Trees, Undo, WorktreeChange, WorktreeStatus};
+use crate::model::review::{Trees, Undo, UndoMethod, WorktreeChange, WorktreeStatus};
 use crate::model::{Problem, Result, SessionId};
 use crate::review::candidate;
 use crate::review::landing::{Intent, Purpose};
@@ -38,8 +38,12 @@ impl Supervisor {
             scratch: None,
             purpose: Purpose::Undo { landed: landed.clone() },
         };
-        let moved = landing.advance(&intent, &commit, &format!("anvil: undo {name}"));
-        moved.and(self.settle_note(&landing, Some(&held.lock)))?;
+        if method == UndoMethod::Reopen {
+            self.settle_undo(&intent, &commit, &landed, Some(&held.lock))?;
+        } else {
+            let moved = landing.advance(&intent, &commit, &format!("anvil: undo {name}"));
+            moved.and(self.settle_note(&landing, Some(&held.lock)))?;
+        }
         Ok(Undo { method, branch, undone: landed, commit })
     }
 

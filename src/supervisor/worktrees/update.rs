@@ -2,30 +2,50 @@
 
 use super::harvest::review_ref;
 use super::{Testing, short};
-use crate::model::review::{Trees, Update, Worktree, WorktreeChange};
+use crate::git::{Blobs, Renames};
+use crate::model::review::{FlagCode, Review, Trees, Update, Worktree, WorktreeChange};
 use crate::model::text::count;
-use crate::model::{Result, SessionId};
-use crate::review::{Folder, Snapshot, candidate};
+use crate::model::{Problem, Result, SessionId};
+use crate::review::candidate::{self, Candidate};
+use crate::review::{Folder, Snapshot};
 use crate::supervisor::Supervisor;
 
 impl Supervisor {
     /// Merges the target's tip into the worktree and harvests it. Conflicts are left as markers,
-    /// for [`Self::ask_to_resolve`] or for a person.
-    pub async fn update_worktree(&self, id: &SessionId) -> Result<Update> {
+    /// for [`Self::ask_to_resolve`] or for a person. `onto` becomes its target.
+    pub async fn update_worktree(&self, id: &SessionId, onto: Option<&str>) -> Result<Update> {
         let (config, repository, held) =
             (self.config()?, self.project.repository()?, self.hold(id)?);
         let worktree = &held.worktree;
         let mut folder = self.folder(worktree)?;
-        let target = self.target(worktree, None)?;
+        let target = self.target(worktree, onto)?;
         let tip = candidate::tip(repository, &target)?;
+        // Its base has that work, so the merge would take it out of the files.
+        if let Some(landed) = &worktree.landed
+            && worktree.target.as_ref() == Some(&target)
+            && candidate::was_dropped(repository, landed, &tip)?
+        {
+            let name = &worktree.name;
+            let message = format!("{target} does not have {}, which {name} landed", short(landed));
+            return Err(Problem::conflict("LANDING_DROPPED", message).hint(format!(
+                "Make it a change again with `anvil worktrees undo {name}`, then update."
+            )));
+        }
+        self.store.write(|tx| tx.set_worktree_target(id, &target))?;
         if tip == worktree.base {
             return Ok(Update { target, base: tip, moved: false, conflicts: Vec::new() });
         }
         folder.strip_context()?;
         let snapshot = folder.snapshot()?;
         // The worktree's side comes first, so that it is what stays of a binary file.
-        let merge =
-            repository.merge(&self.true_base(worktree, &snapshot)?, &snapshot.tree, &tip)?;
+        let base = self.true_base(worktree, &snapshot)?;
+        // Git labels the conflict markers with the names that it is given.
+        let side = |label, tree| {
+            let name = review_ref(&worktree.name, label);
+            repository.set_ref(&name, &repository.side(&base, tree)?).map(|()| name)
+        };
+        let sides = (side("worktree", &snapshot.tree)?, side("target", &tip)?);
+        let merge = repository.merge_commits(&[sides])?.remove(0);
         self.move_worktree(worktree, &mut folder, snapshot, &tip, &merge.tree)?;
         let conflicts = merge.paths();
         let outcome = if merge.clean {
@@ -41,7 +61,7 @@ impl Supervisor {
         self.store
             .write(|tx| tx.set_worktree_base(id, &tip).and_then(|()| tx.append(id, &event)))?;
         let testing = if merge.clean { Testing::Run } else { Testing::Skip };
-        self.record_harvest(&config, &held.session, &held.lock, testing).await?;
+        self.harvest_held(&config, &held, testing).await?;
         Ok(Update { target, base: tip, moved: true, conflicts })
     }
 
@@ -59,6 +79,39 @@ impl Supervisor {
             conflicts.join("\n- ")
         );
         self.send(id, &text).map(drop)
+    }
+
+    /// Fails if the candidate still has conflict markers that an update of this worktree wrote.
+    pub(super) fn require_resolved(
+        &self,
+        name: &str,
+        review: &Review,
+        candidate: &Candidate,
+    ) -> Result<()> {
+        let marked = review.flags.iter().filter(|flag| flag.code == FlagCode::ConflictMarkers);
+        let marked: Vec<_> = marked.map(|flag| &flag.path).collect();
+        if marked.is_empty() {
+            return Ok(());
+        }
+        let repository = self.project.repository()?;
+        let markers = ["<<<<<<<", ">>>>>>>"].map(|sign| format!("{sign} {}", review_ref(name, "")));
+        let is_marker = |line: &[u8]| markers.iter().any(|it| line.starts_with(it.as_bytes()));
+        let (blobs, mut unresolved) = (Blobs::of(repository), Vec::new());
+        for change in repository.changes(&candidate.tip, &candidate.tree, Renames::Ignore)? {
+            let path = change.path.to_string();
+            if let Some(new) = change.new.filter(|_| marked.contains(&&path))
+                && blobs.read(&new.id)?.split(|byte| *byte == b'\n').any(is_marker)
+            {
+                unresolved.push(path);
+            }
+        }
+        if unresolved.is_empty() {
+            return Ok(());
+        }
+        let message = format!("Conflict markers are still in {}", unresolved.join(", "));
+        Err(Problem::conflict("CONFLICT_UNRESOLVED", message).hint(format!(
+            "Nothing was changed. Ask the agent to resolve them, or do it yourself and run `anvil worktrees harvest {name}`."
+        )))
     }
 
     /// Gives the worktree the files of `tree` on the commit `base`, having pinned what it held.

@@ -160,3 +160,19 @@ fn a_moved_repository_goes_on_with_or_without_its_worktrees() {
         assert_eq!(scratch.git(&["worktree", "list"]).lines().count(), 1);
     }
 }
+
+#[test]
+fn a_worktree_that_git_moved_is_followed() {
+    let scratch = project(&[]);
+    let work = work(&scratch, "touch a");
+    scratch.write(work.path.join("later"), "1\n");
+    scratch.git(&["worktree", "move", work.path.to_str().unwrap(), "../elsewhere"]);
+    assert_eq!(
+        files(&scratch.ok(&["worktrees", "harvest", &work.name])),
+        ["added a", "added later"]
+    );
+    scratch.ok(&["worktrees", "discard", &work.name]);
+    assert!(!scratch.top.join("elsewhere").exists());
+    scratch.ok(&["worktrees", "restore", &work.name]);
+    assert_eq!(scratch.read(work.path.join("later")), "1\n");
+}

@@ -260,3 +260,66 @@ fn undo_returns_the_work_and_rewrites_nothing_that_others_have() {
     scratch.ok(&integrate(&work, &[]));
     assert_eq!(scratch.read("a"), "2\n");
 }
+
+#[test]
+fn undo_follows_a_commit_that_the_user_amended_or_dropped() {
+    let scratch = project(&[("a", "1\n")]);
+    let work = work(&scratch, "echo 2 > a");
+    let undo = ["worktrees", "undo", &work.name];
+    scratch.ok(&integrate(&work, &[]));
+    scratch.git(&["commit", "--amend", "-m", "Said better"]);
+    assert_eq!(scratch.ok(&undo)["undo"]["method"], "revert");
+    assert_eq!(scratch.read("a"), "1\n");
+
+    let before = head(&scratch);
+    scratch.ok(&integrate(&work, &[]));
+    scratch.git(&["reset", "--hard", "HEAD^"]);
+    scratch.fails(&["worktrees", "update", &work.name], "LANDING_DROPPED");
+    assert_eq!(scratch.read(work.path.join("a")), "2\n");
+    let undone = scratch.ok(&undo);
+    assert_eq!((&undone["undo"]["method"], head(&scratch)), (&json!("reopen"), before));
+    scratch.ok(&integrate(&work, &[]));
+    assert_eq!(scratch.read("a"), "2\n");
+}
+
+#[test]
+fn the_markers_of_an_update_name_their_sides_and_never_land() {
+    let scratch = project(&[("a", "1\n")]);
+    let work = work(&scratch, "echo agent > a; echo '<<<<<<< in a manual' > b");
+    scratch.commit(&[("a", "user\n")]);
+    scratch.ok(&["worktrees", "update", &work.name, "--no-agent"]);
+    let side = format!("refs/anvil/reviews/{}", work.name);
+    assert_eq!(
+        scratch.read(work.path.join("a")),
+        format!("<<<<<<< {side}/worktree\nagent\n=======\nuser\n>>>>>>> {side}/target\n")
+    );
+    scratch.fails(&integrate(&work, &[]), "CONFLICT_UNRESOLVED");
+    scratch.ok(&integrate(&work, &["--only", "b"]));
+    assert_eq!(scratch.read("a"), "user\n");
+}
+
+#[test]
+fn a_detached_head_can_land_on_a_new_branch_and_a_renamed_target_can_be_followed() {
+    let scratch = project(&[("a", "1\n")]);
+    let on_main = work(&scratch, "echo 1 > b");
+    scratch.git(&["switch", "--detach"]);
+    let detached = work(&scratch, "echo 2 > a");
+    scratch.ok(&integrate(&detached, &["--branch", "topic"]));
+    assert_eq!(scratch.git(&["rev-parse", "topic^"]), head(&scratch));
+
+    scratch.git(&["branch", "-D", "main"]);
+    scratch.fails(&["worktrees", "update", &on_main.name], "TARGET_MISSING");
+    let updated = scratch.ok(&["worktrees", "update", &on_main.name, "--onto", "topic"]);
+    assert_eq!(updated["worktree"]["target"], "topic");
+    assert_eq!(scratch.read(on_main.path.join("a")), "2\n");
+}
+
+#[test]
+fn an_edit_that_git_status_hides_is_in_the_way_too() {
+    let scratch = project(&[("a", "1\n")]);
+    let work = work(&scratch, "echo 2 > a");
+    scratch.git(&["update-index", "--skip-worktree", "a"]);
+    scratch.write("a", "my own\n");
+    scratch.fails(&integrate(&work, &[]), "CHECKOUT_OVERLAPS");
+    assert_eq!(scratch.read("a"), "my own\n");
+}

@@ -151,6 +151,7 @@ fn a_submodule_stays_as_it_is_and_work_in_it_is_not_lost() {
     );
 
     let inside = work_of(scratch.ok(&["run", "mock", "note it", "--project", "library"]));
+    assert!(!scratch.git(&["status", "--porcelain"]).contains("anvil-worktrees"));
     scratch.ok(&["worktrees", "integrate", &inside.name, "--project", "library"]);
     assert_eq!(git_in(&scratch, &scratch.repo.join("library"), &["status", "--porcelain"]), "");
     assert_eq!(

@@ -143,3 +143,15 @@ fn attempts_are_compared_and_one_is_kept() {
     assert_eq!(scratch.ok(&["worktrees", "keep", &good.name])["discarded"], json!([bad.name]));
     assert!(good.path.exists() && !bad.path.exists());
 }
+
+#[test]
+fn a_failure_of_the_tests_reaches_the_agent() {
+    let scratch = project(&[]);
+    test_with(&scratch, "test -e good || { echo $((6 * 7)) is missing; false; }");
+    scratch.script_runtime("mender", "case $1 in *'42 is missing'*) touch good;; esac", "");
+    let work = work_of(scratch.json(&["run", "mender", "try"]).1);
+    let fix = ["worktrees", "fix", &work.name];
+    scratch.ok(&fix);
+    assert_eq!(scratch.wait(&work.name)["review"]["tests"]["status"], "passed");
+    scratch.fails(&fix, "NOTHING_TO_FIX");
+}

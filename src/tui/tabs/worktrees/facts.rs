@@ -35,10 +35,9 @@ pub fn counts(added: u64, removed: u64, ink: &Ink) -> Vec<Span<'static>> {
 }
 
 pub fn file_counts(file: &FileChange, ink: &Ink) -> Vec<Span<'static>> {
-    match (file.binary, file.oversized) {
-        (true, _) => vec![ink.span(Role::Muted, "binary")],
-        (_, true) => vec![ink.span(Role::Muted, "large")],
-        _ => counts(file.added.into(), file.removed.into(), ink),
+    match file.instead_of_counts() {
+        Some(word) => vec![ink.span(Role::Muted, word)],
+        None => counts(file.added.into(), file.removed.into(), ink),
     }
 }
 

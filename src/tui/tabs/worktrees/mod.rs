@@ -46,6 +46,7 @@ pub enum Action {
     Tests,
     Harvest,
     Update,
+    Fix,
     Mark,
     Compare,
     Undo,
@@ -115,6 +116,9 @@ impl View for Worktrees {
         Binding::new("restore", "R", Action::Restore, "Bring a discarded worktree back")
             .footer("restore")
             .changes(),
+        Binding::new("fix", "F", Action::Fix, "Ask its agent to fix the failing tests")
+            .footer("fix tests")
+            .changes(),
         Binding::new("tests", "t", Action::Tests, "Read the test output").footer("tests"),
         Binding::new("discard", "D", Action::Discard, "Discard it; its work can be restored")
             .footer("discard")
@@ -176,6 +180,10 @@ impl View for Worktrees {
             _ if session.status.is_live() => {
                 Offer::No(format!("The agent of {name} is still working"))
             }
+            Action::Fix => Offer::when(
+                !discarded && self.review().is_some_and(|review| review.tests.have_failed()),
+                format!("{name} has no failing tests to fix"),
+            ),
             Action::Undo => {
                 Offer::when(worktree.landed.is_some(), format!("Nothing of {name} is integrated"))
             }
@@ -200,7 +208,8 @@ impl View for Worktrees {
             }
             (Action::Land(_) | Action::Tests, None) => {}
             (Action::Harvest, _) => upkeep::harvest(worktree, cx, |pane, _, cx| pane.refresh(cx)),
-            (Action::Update, _) => upkeep::update(worktree, cx),
+            (Action::Update, _) => upkeep::update(worktree, None, cx),
+            (Action::Fix, _) => upkeep::fix(worktree, cx),
             (Action::Mark, _) if self.marked.contains(&id) => {
                 self.marked.retain(|marked| *marked != id)
             }

@@ -1,5 +1,6 @@
 //! Keeps the list up to date. The store is read at every change, and the folders at their own pace.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use super::Worktrees;
@@ -14,6 +15,17 @@ use crate::tui::prelude::*;
 pub const LIVE_EVERY: Duration = Duration::from_secs(1);
 const PREDICT_EVERY: Duration = Duration::from_secs(5);
 const MEASURE_EVERY: Duration = Duration::from_secs(60);
+
+/// Attempts at one goal nearly always collide, and only one of them is meant to land.
+fn drop_rivals_conflicts(rows: &mut [WorktreeRow]) {
+    let groups: HashMap<_, _> = (rows.iter())
+        .filter_map(|row| Some((row.session.id.to_string(), row.session.attempt_group.clone()?)))
+        .collect();
+    for row in rows.iter_mut().filter(|row| row.session.attempt_group.is_some()) {
+        let group = row.session.attempt_group.as_ref();
+        row.worktree.conflicts.retain(|conflict| groups.get(&conflict.b) != group);
+    }
+}
 
 impl Worktrees {
     pub(super) fn next_reading(&self) -> Option<Duration> {
@@ -31,7 +43,20 @@ impl Worktrees {
             let group = |row: &WorktreeRow| {
                 (!row.worktree.status.is_open(), row.worktree.status == WorktreeStatus::Discarded)
             };
-            rows.iter_mut().for_each(|rows| rows.sort_by_key(group));
+            if let Ok(rows) = &mut rows {
+                rows.sort_by_key(group);
+                drop_rivals_conflicts(rows);
+                // A turn that ends has changed what is on disk.
+                let ended = |was: &&WorktreeRow| {
+                    was.session.status.is_live()
+                        && rows
+                            .iter()
+                            .any(|now| now.id() == was.id() && !now.session.status.is_live())
+                };
+                for row in pane.browser.list.items().iter().filter(ended) {
+                    pane.disk.remove(&row.session.id);
+                }
+            }
             pane.browser.list.set(rows);
             pane.version += 1;
             pane.read_detail(cx);

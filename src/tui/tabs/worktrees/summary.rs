@@ -3,7 +3,7 @@
 use super::{Worktrees, facts};
 use crate::model::Problem;
 use crate::model::review::{
-    DiffSize, FileChange, LiveChanges, Review, TestStatus, WorktreeRow, WorktreeStatus,
+    DiffSize, FileChange, LiveChanges, Review, WorktreeRow, WorktreeStatus,
 };
 use crate::tui::prelude::*;
 
@@ -68,19 +68,25 @@ pub fn row(
     let ready = row.review.as_ref().filter(|_| {
         worktree.status == WorktreeStatus::Ready && !worktree.missing && size.files > 0
     });
-    let notes = [
-        Some(match ready {
-            Some(review) if review.stale => ink.span(Role::Warning, "! stale"),
-            Some(review) => facts::verdict(review.tests, ink),
-            None => ink.span(Role::Muted, words),
-        }),
-        (!worktree.conflicts.is_empty()).then(|| ink.span(Role::Danger, "≠ conflict")),
-        ready
-            .filter(|review| review.flags > 0)
-            .map(|review| ink.span(Role::Warning, format!("⚑ {}", review.flags))),
-    ];
-    let notes =
-        Line::from([vec![Span::raw("  ")], facts::spaced(notes.into_iter().flatten())].concat());
+    let notes = |conflict: &'static str| {
+        [
+            Some(match ready {
+                Some(review) if review.stale => ink.span(Role::Warning, "! stale"),
+                Some(review) => facts::verdict(review.tests, ink),
+                None => ink.span(Role::Muted, &words),
+            }),
+            (!worktree.conflicts.is_empty()).then(|| ink.span(Role::Danger, conflict)),
+            ready
+                .filter(|review| review.flags > 0)
+                .map(|review| ink.span(Role::Warning, format!("⚑ {}", review.flags))),
+        ]
+    };
+    let [worded, short] = ["≠ conflict", "≠"].map(|conflict| {
+        Line::from(
+            [vec![Span::raw("  ")], facts::spaced(notes(conflict).into_iter().flatten())].concat(),
+        )
+    });
+    let notes = if worded.width() <= width { worded } else { short };
     let disk = disk
         .filter(|bytes| *bytes > 0)
         .map(facts::bytes)
@@ -140,9 +146,9 @@ pub fn describe(doc: &mut Doc, row: &WorktreeRow, detail: &Detail, disk: Option<
         doc.heading("Flags");
         facts::flags(doc, &review.flags, MOST_FLAGS);
     }
-    if let Some(tests) = review.map(|review| &review.tests).filter(|it| {
-        matches!(it.status, TestStatus::Failed | TestStatus::TimedOut) && !it.output.is_empty()
-    }) {
+    if let Some(tests) =
+        review.map(|review| &review.tests).filter(|it| it.have_failed() && !it.output.is_empty())
+    {
         doc.heading("End of the test output");
         let lines: Vec<_> = tests.output.trim_end().lines().collect();
         let end = &lines[lines.len().saturating_sub(OUTPUT_LINES)..];

@@ -2,7 +2,7 @@
 
 use super::facts;
 use crate::model::Result;
-use crate::model::review::{Collection, Leftovers, Review, UndoMethod, Update, Worktree};
+use crate::model::review::{Collection, Leftovers, Review, UndoMethod, Worktree};
 use crate::model::text::count;
 use crate::supervisor::Supervisor;
 use crate::tui::framework::context::{Effect, Then};
@@ -74,6 +74,9 @@ pub fn undo<V: View>(worktree: &Worktree, cx: &mut Cx<V>) {
                     cx.notice(match undo.method {
                         UndoMethod::Reset => format!("Moved {branch} back to {commit}"),
                         UndoMethod::Revert => format!("Reverted it on {branch} with {commit}"),
+                        UndoMethod::Reopen => {
+                            format!("{branch} no longer had it; it is a change again")
+                        }
                     });
                 },
             );
@@ -81,25 +84,40 @@ pub fn undo<V: View>(worktree: &Worktree, cx: &mut Cx<V>) {
     );
 }
 
-pub fn update<V: View>(worktree: &Worktree, cx: &mut Cx<V>) {
+pub fn fix<V: View>(worktree: &Worktree, cx: &mut Cx<V>) {
     let (id, name) = (worktree.session_id.clone(), worktree.name.clone());
-    let work = move |supervisor: &Supervisor| {
-        let update = block_on(supervisor.update_worktree(&id))?;
-        supervisor.ask_to_resolve(&id, &update).map(|()| update)
-    };
+    let said = format!("Asked the agent of {name} to fix its tests");
+    let work = move |supervisor: &Supervisor| supervisor.ask_to_fix(&id).map(|()| said);
+    announce(format!("Sending the failure to {name}"), work, cx);
+}
+
+/// Starts work whose outcome belongs to no view, since the dialog that asked may have closed.
+fn announce<V: View>(
+    label: String,
+    work: impl FnOnce(&Supervisor) -> Result<String> + Send + 'static,
+    cx: &mut Cx<V>,
+) {
+    let reply = Reply::new(|said: Result<String>| {
+        said.map_or_else(Effect::Fail, |text| Effect::Notice(Role::Success, text))
+    });
+    cx.emit(Effect::Start(Job::new(label, Lane::Change, work, reply)));
+}
+
+pub fn update<V: View>(worktree: &Worktree, onto: Option<String>, cx: &mut Cx<V>) {
+    let (id, name) = (worktree.session_id.clone(), worktree.name.clone());
     let label = format!("Updating {name}");
-    // The dialog that asked may have closed, so the outcome belongs to no view.
-    let reply = Reply::new(move |update: Result<Update>| {
-        let said = update.map(|update| match (update.moved, update.conflicts.len()) {
+    let work = move |supervisor: &Supervisor| {
+        let update = block_on(supervisor.update_worktree(&id, onto.as_deref()))?;
+        supervisor.ask_to_resolve(&id, &update)?;
+        Ok(match (update.moved, update.conflicts.len()) {
             (false, _) => format!("{name} is already up to date with {}", update.target),
             (true, 0) => format!("Updated {name} to {}", update.target),
             (true, files) => {
                 format!("Updated {name}; its agent is resolving {}", count(files, "file"))
             }
-        });
-        said.map_or_else(Effect::Fail, |text| Effect::Notice(Role::Success, text))
-    });
-    cx.emit(Effect::Start(Job::new(label, Lane::Change, work, reply)));
+        })
+    };
+    announce(label, work, cx);
 }
 
 pub fn collect<V: View>(cx: &mut Cx<V>) {
@@ -110,7 +128,8 @@ pub fn collect<V: View>(cx: &mut Cx<V>) {
         |supervisor| supervisor.collect_worktrees(true),
         move |_, plan, cx| {
             if plan.removed.is_empty() {
-                return cx.warn("Nothing to remove: every worktree holds work that has not landed");
+                let reasons = plan.kept.iter().map(|it| format!("{}: {}", it.name, it.reason));
+                return cx.emit(outcome("Nothing to remove".into(), reasons.collect()));
             }
             let title = format!(
                 "Remove {} and free {}?",

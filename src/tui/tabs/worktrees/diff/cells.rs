@@ -8,24 +8,36 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::model::text::visible_line;
 
+const TAB: &str = "    ";
+/// No indent leaves a wrapped line less room than this.
+const LEAST_ROOM: usize = 16;
+
 /// Yields where each character starts, and what is drawn for it.
 pub fn symbols(text: &str) -> impl Iterator<Item = (usize, Cow<'_, str>)> {
     text.grapheme_indices(true)
-        .map(|(at, symbol)| (at, if symbol == "\t" { "    ".into() } else { visible_line(symbol) }))
+        .map(|(at, symbol)| (at, if symbol == "\t" { TAB.into() } else { visible_line(symbol) }))
 }
 
-/// Cuts a line into pieces that fit `room`, after a space where one is near the end.
+/// Returns how far the later pieces of a line are indented, so that wrapped code keeps its shape.
+pub fn hanging(text: &str, room: usize) -> usize {
+    let blanks = text.bytes().take_while(|byte| matches!(byte, b' ' | b'\t'));
+    let indent: usize = blanks.map(|byte| if byte == b' ' { 1 } else { TAB.len() }).sum();
+    indent.min(room.saturating_sub(LEAST_ROOM) / 2)
+}
+
+/// Cuts a line into pieces that fit `room`, after a space or else a sign where one is near the end.
 pub fn pieces(text: &str, room: usize) -> Vec<Range<usize>> {
     let mut pieces = Vec::new();
-    let mut start = 0;
+    let (mut start, later) = (0, room - hanging(text, room));
     loop {
         let rest = &text[start..];
-        let Some(end) = overflow(rest, room) else {
+        let Some(end) = overflow(rest, if start == 0 { room } else { later }) else {
             pieces.push(start..text.len());
             return pieces;
         };
-        let space = rest[..end].rfind(' ').filter(|at| *at > end * 2 / 3);
-        pieces.push(start..start + space.map_or(end, |at| at + 1));
+        let last = |signs: &[char]| rest[..end].rfind(signs).filter(|at| *at > end * 2 / 3);
+        let gap = last(&[' ']).or_else(|| last(&['(', '[', '.', ',', '/', ':']));
+        pieces.push(start..start + gap.map_or(end, |at| at + 1));
         start = pieces[pieces.len() - 1].end;
     }
 }
@@ -57,8 +69,9 @@ mod tests {
         fn pieces_lose_nothing_and_always_fit(text in "[ a-c\t\r日é🙂\u{202e}]{0,90}", room in 8..40usize) {
             let pieces: Vec<_> = pieces(&text, room).into_iter().map(|piece| &text[piece]).collect();
             prop_assert_eq!(&pieces.concat(), &text);
-            for piece in pieces {
-                prop_assert!(symbols(piece).map(|(_, symbol)| symbol.width()).sum::<usize>() <= room);
+            for (index, piece) in pieces.into_iter().enumerate() {
+                let indent = if index > 0 { hanging(&text, room) } else { 0 };
+                prop_assert!(indent + symbols(piece).map(|(_, symbol)| symbol.width()).sum::<usize>() <= room);
             }
         }
     }

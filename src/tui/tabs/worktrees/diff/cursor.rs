@@ -96,8 +96,8 @@ impl Diff {
             Spot::Line(side, number, below) => {
                 sheet.and_then(|it| of_line(it.find(side, number))).map(|row| row + below)
             }
-            Spot::FirstHunk => sheet.and_then(|it| of_line(it.first_change(it.hunks.first()?))),
-            Spot::LastHunk => sheet.and_then(|it| of_line(it.first_change(it.hunks.last()?))),
+            Spot::FirstHunk => file.hunk_starts().first().map(|(row, _)| *row),
+            Spot::LastHunk => file.hunk_starts().last().map(|(row, _)| *row),
         };
         self.aim = file.is_wanting().then_some(spot);
         self.cursor = At { file: index, row: row.unwrap_or(0).min(rows.len() - 1) };
@@ -142,19 +142,12 @@ impl Diff {
     /// Goes to the first change of a neighbouring hunk. A file without lines to show counts as one.
     pub fn step_hunk(&mut self, towards: Towards) {
         let Some(file) = self.file() else { return };
-        let (before, after) = (&file.rows[..self.cursor.row], &file.rows[self.cursor.row + 1..]);
-        let within = file.sheet().and_then(|sheet| {
-            let starts = |row: &Row| {
-                let first = row.pieces().find(|piece| piece.bytes.start == 0)?.line;
-                (sheet.first_change(sheet.hunk_at(first)?) == first)
-                    .then(|| sheet.lines[first].address())
-            };
-            if towards == Towards::End {
-                after.iter().find_map(starts)
-            } else {
-                before.iter().rev().find_map(starts)
-            }
-        });
+        let starts = file.hunk_starts();
+        let start = match towards {
+            Towards::End => starts.iter().find(|(row, _)| *row > self.cursor.row),
+            Towards::Start => starts.iter().rfind(|(row, _)| *row < self.cursor.row),
+        };
+        let within = start.zip(file.sheet()).map(|((_, line), sheet)| sheet.lines[*line].address());
         let (next, spot) = match (within, towards) {
             (Some((side, number)), _) => {
                 return self.jump(self.cursor.file, Spot::Line(side, number, 0));

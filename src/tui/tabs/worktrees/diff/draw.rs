@@ -165,11 +165,14 @@ impl Pen<'_> {
             ink.style(role.unwrap_or(Role::Text)).patch(if changed { word } else { fill })
         };
         let room = self.shape.room(sides.len() == 1, digits);
+        let indent =
+            if piece.bytes.start > 0 { cells::hanging(sheet.text(piece.line), room) } else { 0 };
+        let room = room - indent;
         let text = self.text(&sheet.text(piece.line)[piece.bytes.clone()], room, |at| {
             style(piece.bytes.start + at)
         });
         let padding = Span::styled(" ".repeat(room.saturating_sub(text.width())), fill);
-        let sign = Span::styled(sign, fill.patch(ink.style(sign_role)));
+        let sign = Span::styled(format!("{sign}{:indent$}", ""), fill.patch(ink.style(sign_role)));
         sides.iter().map(number).chain([sign]).chain(text).chain([padding]).collect()
     }
 

@@ -8,7 +8,7 @@ use super::colour::Colours;
 use super::rows::Row;
 use super::sheet::Sheet;
 use crate::model::Result;
-use crate::model::review::{Choice, Comment, FileChange, ReviewFlag};
+use crate::model::review::{Choice, Comment, FileChange, LineKind, ReviewFlag};
 
 pub struct File {
     pub change: FileChange,
@@ -62,6 +62,18 @@ impl File {
     pub fn length(&self) -> usize {
         let FileChange { added, removed, hunks, .. } = self.change;
         self.rows.len() + if self.is_wanting() { (added + removed + 7 * hunks) as usize } else { 0 }
+    }
+
+    /// Returns each hunk's first row with a change, and the line that is changed there.
+    pub fn hunk_starts(&self) -> Vec<(usize, usize)> {
+        let Some(sheet) = self.sheet() else { return Vec::new() };
+        let changes = self.rows.iter().enumerate().filter_map(|(index, row)| {
+            let mut lines = row.pieces().map(|piece| piece.line);
+            Some((index, lines.find(|line| sheet.lines[*line].kind != LineKind::Context)?))
+        });
+        let mut starts: Vec<_> = changes.collect();
+        starts.dedup_by_key(|(_, line)| sheet.hunk_from(*line));
+        starts
     }
 
     pub fn unload(&mut self) {

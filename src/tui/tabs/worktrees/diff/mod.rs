@@ -74,10 +74,14 @@ impl Diff {
         self.edition += 1;
         (self.cursor, self.aim, self.anchor) = (At::default(), None, None);
         self.lay_out(0..self.files.len());
-        if let Some((file, spot)) =
-            here.and_then(|(path, spot)| Some((self.position(&path)?, spot)))
-        {
-            self.place(file, spot);
+        let Some((path, spot)) = here else { return };
+        match self.position(&path) {
+            Some(file) => self.place(file, spot),
+            // Its file has landed or gone, and reading goes on with the next.
+            None => {
+                let next = self.files.partition_point(|file| file.change.path < path);
+                self.jump(next.min(self.files.len().saturating_sub(1)), Spot::Header);
+            }
         }
     }
 

@@ -16,7 +16,7 @@ const BODY_ROWS: u16 = 4;
 pub struct Form {
     landing: Landing,
     marks: Option<HashSet<String>>,
-    /// The subject, the body and the branch.
+    /// The subject, the body, and the target or the new branch.
     fields: [Field; 3],
     focus: usize,
 }
@@ -42,8 +42,10 @@ impl Form {
         ];
         let mut form = Self { landing, marks: None, fields, focus: SUBJECT };
         form.set_message(request.message.as_deref().unwrap_or_default());
-        if let Some(branch) = &request.branch {
-            form.fields[BRANCH].set_text(branch);
+        let target = form.landing.worktree.target.clone();
+        let branch = request.branch.or(request.onto).or(target);
+        form.fields[BRANCH].set_text(&branch.unwrap_or_default());
+        if form.makes_branch() {
             form.focus = BRANCH;
         }
         form
@@ -71,7 +73,12 @@ impl Form {
     pub fn filled(&self) -> Landing {
         let mut landing = self.landing.clone();
         landing.request.message = Some(self.message());
-        landing.request.branch = self.makes_branch().then(|| self.text(BRANCH));
+        let branch = Some(self.text(BRANCH)).filter(|branch| !branch.is_empty());
+        if self.makes_branch() {
+            landing.request.branch = branch;
+        } else {
+            landing.request.onto = branch.filter(|it| Some(it) != landing.worktree.target.as_ref());
+        }
         landing.request.override_reason = None;
         landing
     }
@@ -86,7 +93,7 @@ impl Form {
         if !request.only.is_empty() {
             taken = vec![
                 ink.span(Role::Key, self.landing.extent()),
-                ink.span(Role::Text, "; the rest stays in the worktree"),
+                ink.span(Role::Text, "; the rest stays"),
             ];
         }
         taken.push(ink.span(Role::Muted, format!("  tree {}", facts::short(&review.tree))));
@@ -149,7 +156,7 @@ impl View for Form {
     fn act(&mut self, action: Action, cx: &mut Cx<Self>) {
         match action {
             Action::Step(step) => {
-                let fields = if self.makes_branch() { 3 } else { 2 };
+                let fields = self.fields.len();
                 self.focus = (self.focus + fields).saturating_add_signed(step) % fields;
             }
             Action::Editor => cx.edit_text(self.message(), |form, text, _| form.set_message(&text)),
@@ -193,16 +200,17 @@ impl View for Form {
         self.describe(&mut doc);
         doc.gap();
         let worktree = &self.landing.worktree;
-        let title = match (self.makes_branch(), &worktree.target) {
-            (true, _) => format!("Put {} on a new branch?", worktree.name),
-            (false, target) => format!(
-                "Integrate {} into {}?",
-                worktree.name,
-                target.as_deref().unwrap_or("your branch")
-            ),
-        };
+        let title =
+            match (self.makes_branch(), self.filled().request.onto.or(worktree.target.clone())) {
+                (true, _) => format!("Put {} on a new branch?", worktree.name),
+                (false, target) => format!(
+                    "Integrate {} into {}?",
+                    worktree.name,
+                    target.as_deref().unwrap_or("your branch")
+                ),
+            };
         let fields = [
-            (BRANCH, "Branch", self.makes_branch().into()),
+            (BRANCH, if self.makes_branch() { "Branch" } else { "Onto" }, 1),
             (SUBJECT, "Subject", 1),
             (BODY, "Body", BODY_ROWS),
         ];

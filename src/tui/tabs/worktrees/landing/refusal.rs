@@ -17,6 +17,7 @@ pub struct Refusal {
 pub enum Action {
     Override,
     Update,
+    Fix,
     Again,
     Close,
 }
@@ -30,8 +31,13 @@ impl Refusal {
         self.problem.code == "TESTS_FAILED"
     }
 
+    /// Returns whether the tests fail in the worktree too, where its agent can see them.
+    fn can_fix(&self) -> bool {
+        self.tests_failed() && self.landing.review.tests.have_failed()
+    }
+
     fn can_update(&self) -> bool {
-        self.tests_failed() || self.problem.code == "MERGE_CONFLICT"
+        (self.tests_failed() && !self.can_fix()) || self.problem.code == "MERGE_CONFLICT"
     }
 }
 
@@ -60,6 +66,9 @@ impl View for Refusal {
         )
         .footer("update worktree")
         .changes(),
+        Binding::new("fix", "ctrl-t", Action::Fix, "Ask its agent to fix the failing tests")
+            .footer("fix tests")
+            .changes(),
         Binding::new("again", "ctrl-r", Action::Again, "Go back to the message, to try again")
             .footer("try again")
             .changes(),
@@ -69,6 +78,7 @@ impl View for Refusal {
         Offer::shown_if(match action {
             Action::Override => self.tests_failed(),
             Action::Update => self.can_update(),
+            Action::Fix => self.can_fix(),
             Action::Again | Action::Close => true,
         })
     }
@@ -82,7 +92,11 @@ impl View for Refusal {
             }
             Action::Update => {
                 cx.close();
-                upkeep::update(&self.landing.worktree, cx);
+                upkeep::update(&self.landing.worktree, self.landing.request.onto.clone(), cx);
+            }
+            Action::Fix => {
+                cx.close();
+                upkeep::fix(&self.landing.worktree, cx);
             }
             Action::Override => {
                 let title = format!("Land {} although its tests fail?", self.landing.worktree.name);
@@ -112,7 +126,7 @@ impl View for Refusal {
 
     fn render(&mut self, area: Rect, buf: &mut Buffer, ink: &Ink) {
         // The supervisor's hint for these names commands, and here there are keys.
-        let hint = if self.can_update() {
+        let hint = if self.can_update() || self.can_fix() {
             Some("Nothing was changed.")
         } else {
             self.problem.hint.as_deref()

@@ -89,3 +89,35 @@ fn a_read_only_cockpit_reads_but_changes_nothing() {
     ui.keys("i D u H b p C enter ] c r i e").shows("self.expires").shows("read-only");
     assert_eq!(ui.changes(), [""; 0]);
 }
+
+#[test]
+fn another_target_can_be_named() {
+    let mut ui = listed(Harness::new(80, 24), &review(fix()));
+    with_message(ui.keys("i")).keys("up").type_text("line").shows("into mainline?");
+    assert_eq!(request(&mut ui).onto.as_deref(), Some("mainline"));
+}
+
+#[test]
+fn failing_tests_go_back_to_the_agent_from_the_list_the_diff_and_a_refusal() {
+    listed(Harness::new(80, 24), &review(fix())).keys("F").shows("no failing tests");
+    let mut failing = review(fix());
+    failing.tests.status = TestStatus::Failed;
+    for keys in ["F", "enter F"] {
+        let mut ui = listed(Harness::new(80, 24), &failing);
+        assert_eq!(ui.keys(keys).changes(), ["Sending the failure to fix-auth"]);
+    }
+    let mut ui = listed(Harness::new(80, 24), &failing);
+    with_message(ui.keys("i")).keys("enter");
+    ui.fail("Integrating", Problem::refused("TESTS_FAILED", "The tests fail")).survives_any_size();
+    assert_eq!(ui.keys("ctrl-t").changes(), ["Sending the failure to fix-auth"]);
+}
+
+#[test]
+fn reading_goes_on_after_the_file_that_landed() {
+    let mut ui = opened(80, 24, &review(fix()));
+    let mut rest = Review { number: 2, tree: "2".repeat(40), ..review(fix()) };
+    rest.files.remove(1);
+    let mut after = standing(WorktreeStatus::Ready, &rest);
+    after.worktree.landed = Some("c0ffee12".repeat(5));
+    ui.keys("}").stored(after, HashSet::new(), Vec::new()).shows("▌ ▾ tests/auth.rs");
+}

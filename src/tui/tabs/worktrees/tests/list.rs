@@ -115,3 +115,19 @@ fn attempts_stand_side_by_side_and_one_is_kept() {
     ui.press("esc K").shows("Keep only fix-auth-3?").shows("Discards fix-auth, fix-auth-2.");
     assert_eq!(ui.press("enter").changes(), ["Keeping fix-auth-3"]);
 }
+
+#[test]
+fn attempts_at_one_goal_are_not_shown_as_conflicting() {
+    let mut rows = ["one", "two", "other"].map(|name| row(name, WorktreeStatus::Ready, None));
+    let with = |name: &str| Conflict {
+        a: session_id("one").to_string(),
+        b: session_id(name).to_string(),
+        a_name: "one".into(),
+        b_name: name.into(),
+        paths: vec!["a.rs".into()],
+    };
+    rows[0].worktree.conflicts = vec![with("two"), with("other")];
+    rows[..2].iter_mut().for_each(|row| row.session.attempt_group = Some("group".into()));
+    let mut ui = Harness::new(80, 24);
+    ui.press("5").answer("worktrees", rows.to_vec()).shows("with other in").hides("with two");
+}

@@ -97,6 +97,19 @@ fn long_lines_wrap_or_scroll_sideways() {
 }
 
 #[test]
+fn a_wrapped_line_keeps_its_indent_and_its_words() {
+    let line = format!("        {}.finish_with_care()\n", "x".repeat(50));
+    opened(80, 24, &review(vec![change("a.txt", None, Some(&line))]))
+        .shows("↪ +         finish_with_care()");
+}
+
+#[test]
+fn side_by_side_a_hunk_starts_at_its_first_row_on_either_side() {
+    let file = edit("a.txt", "top\nlet total = 1;\n", "top\n// Why\nlet total = 2;\n");
+    assert_eq!(copied(&mut opened(200, 24, &review(vec![file])), "] y"), "// Why\n");
+}
+
+#[test]
 fn a_line_taller_than_the_screen_can_be_read_to_its_end() {
     let line = format!("{} finish\n", "x".repeat(20_000));
     opened(80, 24, &review(vec![change("a.js", None, Some(&line))]))

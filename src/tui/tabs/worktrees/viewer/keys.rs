@@ -37,6 +37,7 @@ pub enum Action {
     ChooseAll,
     Land(Way),
     Tests,
+    Fix,
     Newest,
     Harvest,
 }
@@ -85,9 +86,12 @@ pub const BINDINGS: &[Binding<Action>] = &[
     )
     .changes(),
     Binding::new("patch", "p", Action::Land(Way::Patch), "Save it as a patch file").changes(),
+    Binding::new("flags", "!", Action::Flags, "Go to a flag").footer("flags"),
+    Binding::new("fix", "F", Action::Fix, "Ask the agent to fix the failing tests")
+        .footer("fix tests")
+        .changes(),
     Binding::new("select", "v", Action::Select, "Select a range of lines").footer("select"),
     Binding::new("find-file", "f", Action::Find, "Go to a file by its name").footer("find file"),
-    Binding::new("flags", "!", Action::Flags, "Go to a flag"),
     Binding::new("comments", "C", Action::Comments, "Go to a comment"),
     Binding::new(
         "expand",
@@ -142,6 +146,7 @@ impl Viewer {
             }
             Action::LastTurn
             | Action::Tests
+            | Action::Fix
             | Action::Newest
             | Action::Harvest
             | Action::Send
@@ -202,10 +207,16 @@ impl Viewer {
                 "There is no earlier turn to compare this review with",
             ),
             Action::Newest => Offer::shown_if(subject.newer.is_some()),
-            Action::Harvest | Action::Edit if !has_folder => {
+            Action::Harvest | Action::Edit | Action::Fix if !has_folder => {
                 Offer::No("Its folder is gone: restore it first".into())
             }
-            Action::Harvest => Offer::when(!working, "The agent is still working"),
+            Action::Harvest | Action::Fix if working => {
+                Offer::No("The agent is still working".into())
+            }
+            Action::Fix => Offer::when(
+                subject.review.as_ref().is_some_and(|review| review.tests.have_failed()),
+                "There are no failing tests to fix",
+            ),
             Action::Edit => {
                 let change = self.diff.file().map(|file| &file.change);
                 let is_text = change.is_some_and(|it| {

@@ -145,6 +145,7 @@ impl Viewer {
                 Landing::new(worktree, review?, self.diff.choices()).begin(way, cx)
             }
             Action::Tests => cx.open(facts::test_output(&worktree.name, review?.tests.clone())),
+            Action::Fix => upkeep::fix(worktree, cx),
             Action::Edit => {
                 self.looked = Pace::default();
                 cx.edit_file(
@@ -207,9 +208,12 @@ impl View for Viewer {
             Action::EditComment => self.edit_comment(cx),
             Action::DeleteComment => self.delete_comment(cx),
             Action::Send => self.send_comments(cx),
-            Action::Land(_) | Action::Tests | Action::Edit | Action::Harvest | Action::Newest => {
-                _ = self.act_on_work(action, cx)
-            }
+            Action::Land(_)
+            | Action::Tests
+            | Action::Fix
+            | Action::Edit
+            | Action::Harvest
+            | Action::Newest => _ = self.act_on_work(action, cx),
         }
     }
 

@@ -1,7 +1,7 @@
 //! What the reader leaves on a diff, and the ways back to it: marks, comments and flags.
 
 use super::Viewer;
-use crate::model::review::{Comment, Side};
+use crate::model::review::{self, Comment, Side};
 use crate::model::text::count;
 use crate::supervisor::Supervisor;
 use crate::tui::prelude::*;
@@ -9,6 +9,10 @@ use crate::tui::tabs::worktrees::diff::Spot;
 
 fn first_line(text: &str) -> &str {
     text.lines().next().unwrap_or_default()
+}
+
+fn title(place: &review::Place) -> String {
+    format!("Comment on {place}{}", if place.side == Side::Old { ", as it was" } else { "" })
 }
 
 impl Viewer {
@@ -39,10 +43,7 @@ impl Viewer {
             return cx.warn("Move to a line first");
         };
         let (id, trees) = (subject.id(), subject.trees.clone());
-        let prompt = Prompt::multiline(
-            format!("Comment on {place}"),
-            "What should the agent know or change?",
-        );
+        let prompt = Prompt::multiline(title(&place), "What should the agent know or change?");
         cx.prompt(prompt.about(self.diff.text_of(&place)), move |viewer, text, cx| {
             viewer.diff.drop_selection();
             let work = move |supervisor: &Supervisor| {
@@ -55,9 +56,8 @@ impl Viewer {
     pub(super) fn edit_comment(&mut self, cx: &mut Cx<Self>) {
         let (Some(subject), Some(comment)) = (&self.subject, self.diff.comment()) else { return };
         let (id, number) = (subject.id(), comment.id);
-        let prompt = Prompt::multiline(format!("Comment on {}", comment.place), "")
-            .about(&comment.quote)
-            .text(&comment.text);
+        let prompt =
+            Prompt::multiline(title(&comment.place), "").about(&comment.quote).text(&comment.text);
         cx.prompt(prompt, move |_, text, cx| {
             cx.run(
                 "Saving the comment",
