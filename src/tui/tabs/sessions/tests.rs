@@ -165,6 +165,16 @@ fn a_place_opens_its_session_before_the_list_has_loaded() {
 }
 
 #[test]
+fn a_jump_holds_when_its_page_comes_between_two_frames() {
+    let mut ui = cockpit(80, 24, lines(1851..=2000));
+    // At this size the timeline is not drawn.
+    ui.resize(5, 5).with::<Sessions>(|tab, _| tab.timeline.jump(1003));
+    serve(&mut ui, 2000);
+    serve(ui.resize(80, 24), 2000);
+    ui.shows("▌  line 1003.");
+}
+
+#[test]
 fn stopping_asks_first_and_a_failed_message_is_not_lost() {
     let mut ui = cockpit(80, 24, story());
     ui.press("x").shows("Stop fix-auth-test?").press("esc j x").shows("It is not running");

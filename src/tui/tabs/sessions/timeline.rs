@@ -80,7 +80,8 @@ impl Timeline {
     }
 
     pub fn jump(&mut self, event: u64) {
-        (self.hit, self.seeking) = (Some(event), true);
+        // Anchored at once: a view that still followed would fetch the end before the next frame.
+        (self.hit, self.seeking, self.anchor) = (Some(event), true, Some((event, 0)));
         self.start_afresh(Fetch::From(event.saturating_sub(MARGIN as u64)));
     }
 
@@ -165,6 +166,8 @@ impl Timeline {
             || index(self.in_view.last()) + MARGIN >= self.window.events.len();
         match self.restart {
             Some(fetch) => Some(fetch),
+            // Until a frame has shown the hit, `in_view` is of the place that was left.
+            None if self.seeking && self.hit.is_some() && !self.window.events.is_empty() => None,
             // Reading through a flood would only fall behind it.
             None if self.anchor.is_none() && self.window.has_newer => Some(Fetch::End),
             None if near_end && (self.grown || self.window.has_newer) => Some(Fetch::Newer),
