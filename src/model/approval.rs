@@ -203,6 +203,30 @@ pub struct AuditEntry {
     pub hash: String,
 }
 
+impl AuditEntry {
+    /// Every type of entry, without the `approval.` that most begin with.
+    pub const TYPES: [&str; 8] = [
+        "requested",
+        "approved",
+        "rejected",
+        "expired",
+        "cancelled",
+        "webhook.delivered",
+        "webhook.failed",
+        "rule.added",
+    ];
+
+    /// Returns what the entry is about: a request, a rule that was kept, or a webhook's address.
+    pub fn subject(&self) -> String {
+        let text = |key: &str| self.details[key].as_str();
+        match (text("action"), text("scope").zip(self.rule.as_ref())) {
+            (Some(action), _) => summary(action, &self.details["input"]),
+            (None, Some((scope, rule))) => format!("{rule}, for this {scope}"),
+            (None, None) => text("url").unwrap_or_default().to_owned(),
+        }
+    }
+}
+
 /// Which audit entries to list, oldest first.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct AuditFilter {

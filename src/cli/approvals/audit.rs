@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::cli::console::Console;
 use crate::cli::table::table;
-use crate::model::approval::{AuditEntry, AuditFilter, summary};
+use crate::model::approval::{AuditEntry, AuditFilter};
 use crate::model::{Problem, Result, Timestamp};
 use crate::supervisor::Supervisor;
 
@@ -37,7 +37,7 @@ struct Filters {
     #[arg(long)]
     action: Option<String>,
     /// Only this type, such as approved or webhook.failed
-    #[arg(long = "type", value_name = "TYPE")]
+    #[arg(long = "type", value_name = "TYPE", value_parser = parse_type)]
     kind: Option<String>,
     /// Only entries since a time, a date in UTC or an age such as 2h
     #[arg(long, value_name = "WHEN", value_parser = parse_since)]
@@ -87,30 +87,36 @@ pub fn run(args: Args, supervisor: &Supervisor, console: &Console) -> Result<Exi
 }
 
 fn row(entry: &AuditEntry) -> [String; 6] {
-    let details = &entry.details;
-    let subject = details["action"]
-        .as_str()
-        .map_or_else(|| details.to_string(), |action| summary(action, &details["input"]));
     [
         entry.at.to_string(),
         entry.kind.trim_start_matches("approval.").to_owned(),
         entry.approval_id.as_ref().map(|id| id.short().to_owned()).unwrap_or_default(),
         entry.actor.clone().unwrap_or_default(),
-        if entry.kind == "rule.added" {
-            format!("for this {}", details["scope"].as_str().unwrap_or_default())
-        } else {
-            subject
-        },
-        entry.rule.clone().or_else(|| entry.reason.clone()).unwrap_or_default(),
+        entry.subject(),
+        match entry.kind.as_str() {
+            "rule.added" => entry.reason.clone(),
+            "approval.webhook.failed" => Some(entry.details.to_string()),
+            _ => entry.rule.clone().or_else(|| entry.reason.clone()),
+        }
+        .unwrap_or_default(),
     ]
+}
+
+/// A mistyped filter must not pass for an audit without such entries.
+fn parse_type(text: &str) -> Result<String, String> {
+    let word = text.to_lowercase();
+    let word = word.trim_start_matches("approval.");
+    let known = AuditEntry::TYPES.contains(&word).then(|| word.to_owned());
+    known.ok_or_else(|| format!("choose one of {}", AuditEntry::TYPES.join(", ")))
 }
 
 fn parse_since(text: &str) -> Result<Timestamp, &'static str> {
     let ago = |_| {
-        let age = text.parse::<jiff::SignedDuration>()?.abs();
+        let whole_days = jiff::SpanRelativeTo::days_are_24_hours();
+        let age = text.parse::<jiff::Span>()?.to_duration(whole_days)?.abs();
         jiff::Timestamp::now().checked_sub(age).map(|time| Timestamp(time.as_millisecond()))
     };
     text.parse().or_else(|_| format!("{text}T00:00Z").parse()).or_else(ago).map_err(
-        |_| "give a date like 2026-03-01, a time like 2026-03-01T09:00Z, or an age like 2h",
+        |_| "give a date like 2026-03-01, a time like 2026-03-01T09:00Z, or an age like 2h or 7d",
     )
 }

@@ -21,12 +21,14 @@ fn filters_narrow_the_audit() {
         (&["--by", "tester"], &["approval.rejected"]),
         (&["--type", "approved", "--action", "shell", "--since", "2h"], &["approval.approved"]),
         (&["--limit", "1", "--since", "2020-01-01"], &["approval.rejected"]),
+        (&["--type", "Approval.Rejected", "--since", "7d"], &["approval.rejected"]),
         (&["--action", "network"], &[]),
         (&["--since", "2999-01-01T00:00Z"], &[]),
     ] {
         assert_eq!(audit_types(&scratch, filters), expected, "{filters:?}");
     }
     scratch.fails(&["approvals", "audit", "--since", "lately"], "INVALID_USAGE");
+    scratch.fails(&["approvals", "audit", "--type", "aproved"], "INVALID_USAGE");
 }
 
 #[test]

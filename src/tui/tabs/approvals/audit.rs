@@ -46,10 +46,6 @@ fn describe(doc: &mut Doc, entry: &AuditEntry) {
 fn row(entry: &AuditEntry, width: usize, ink: &Ink) -> Vec<Line<'static>> {
     let outcome = entry.kind.strip_prefix("approval.").and_then(|word| word.parse().ok());
     let (mark, role) = outcome.map_or(("·", Role::Text), status::of_approval);
-    let summary = crate::model::approval::summary(
-        entry.details["action"].as_str().unwrap_or_default(),
-        &entry.details["input"],
-    );
     vec![
         spread(
             ink.span(role, format!("{mark} {}", entry.kind)),
@@ -57,7 +53,7 @@ fn row(entry: &AuditEntry, width: usize, ink: &Ink) -> Vec<Line<'static>> {
             width,
         ),
         spread(
-            ink.span(Role::Muted, format!("  {summary}")),
+            ink.span(Role::Muted, format!("  {}", entry.subject())),
             ink.span(Role::Muted, ink.age(entry.at)),
             width,
         ),

@@ -210,11 +210,18 @@ fn history_and_the_audit_say_who_decided_and_why() {
         details: json!({ "action": "shell", "input": rejected.input }),
         hash: "ab".repeat(32),
     };
+    let kept = AuditEntry {
+        kind: "rule.added".into(),
+        rule: Some("allow ls".into()),
+        details: json!({ "scope": "session" }),
+        ..entry.clone()
+    };
     let mut ui = queue([]);
     ui.press("h").answer("history", vec![rejected]).survives_any_size();
     assert_screen!("approvals_history", ui.screen());
     ui.press("]").answer("audit", vec![entry]).survives_any_size();
     assert_screen!("approvals_audit", ui.screen());
+    ui.store_changed().answer("audit", vec![kept]).shows("allow ls, for this s");
     ui.press("V").answer("verify", AuditHead { entries: 2, head: "abab".into() }).press("enter");
     assert_eq!(ui.requests(), [Request::Copy("abab".into())]);
     ui.press("esc").shows("Nothing waits for you");
