@@ -44,8 +44,7 @@ pub fn run(args: &Args, options: tui::Options, console: &Console) -> Result<Exit
     console.answer(json!({ "sessions": supervisor.sessions()?, "project": kept }), || match &kept {
         Some(path) => format!("\nThe demo is kept. Open it with `anvil --project {path}`."),
         None => {
-            "\nThat was the demo. In a repository of your own, run `anvil init` and then `anvil`."
-                .into()
+            "\nThat was the demo. In your own repository, run `anvil init` and then `anvil`.".into()
         }
     })
 }

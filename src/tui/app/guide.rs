@@ -16,7 +16,7 @@ impl App {
                 ink.key::<Pending>("reject")
             ),
             Tab::Worktrees if counts.ready_worktrees > 0 => {
-                "Open a change to read it, and integrate the one that you like best".into()
+                "They all change one line. Read them, and integrate the best".into()
             }
             _ if counts.pending_actions > 0 => {
                 format!("An agent asks for permission. Press {} to decide", go(Tab::Approvals))

@@ -23,7 +23,9 @@ impl App {
         let guide = Constraint::Length(self.guided.into());
         let rows = [Constraint::Length(1), Constraint::Fill(1), guide, Constraint::Length(1)];
         let [header, body, guide, footer] = Layout::vertical(rows).areas(area);
-        draw(self.guided.then(|| self.guide()), guide, buf);
+        // A dialog has keys of its own.
+        let guides = self.guided && self.top().0.layer() == Layer::Page;
+        draw(guides.then(|| self.guide()), guide, buf);
         self.header.view.tab = self.tab();
         self.header.render(header, buf, &self.shell.ink);
         self.render_page(body, buf);

@@ -21,7 +21,7 @@ fn claude_and_codex_are_watched_live_and_approved_together() {
     terminal.send("n").sees("[✓] claude").send("fix the sum\t\t ").sees("[✓] codex").send("\r");
     terminal.sees("It subtracts.").sees("Asks to do this").sees("Approvals ●2");
     terminal.send("3").sees(" a approve ").send("*a").sees("Approve 2 requests?").send("\r");
-    terminal.sees("Worktrees ●2").send("2");
+    terminal.sees("Worktrees ●2").send("2g");
     for session in scratch.ok(&["sessions", "list"])["sessions"].as_array().unwrap() {
         terminal.sees(&format!("{} · {}", string(&session["name"]), string(&session["agent"])));
         terminal.sees("Fixed.").sees("tests passed").sees("200 in · 40 out").send("j");

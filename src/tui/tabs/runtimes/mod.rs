@@ -83,9 +83,7 @@ impl Runtimes {
         self.discovered = true;
         cx.load(
             "defined names",
-            |supervisor| {
-                Ok(supervisor.origin(supervisor.root(), None)?.load().agents.into_keys().collect())
-            },
+            |supervisor| Ok(supervisor.own_origin()?.load().agents.into_keys().collect()),
             |pane, names, _| pane.defined = names.unwrap_or_default(),
         );
         cx.load(

@@ -20,17 +20,17 @@ fn tokens(count: u64) -> String {
     }
 }
 
-/// Returns only what the agent reported.
+/// Returns only what the agent reported. A zero means that it has not counted yet.
 pub fn usage(usage: &Usage) -> Option<String> {
     let parts = [
-        usage.input_tokens.map(|count| format!("{} in", tokens(count))),
-        // Claude Code counts its output only when the turn ends.
+        usage.input_tokens.filter(|count| *count > 0).map(|count| format!("{} in", tokens(count))),
         usage
             .output_tokens
             .filter(|count| *count > 0)
             .map(|count| format!("{} out", tokens(count))),
         usage
             .cost_usd
+            .filter(|usd| *usd > 0.0)
             .map(|usd| if usd < 0.01 { format!("${usd:.4}") } else { format!("${usd:.2}") }),
     ];
     parts.into_iter().flatten().reduce(|all, part| format!("{all} · {part}"))
