@@ -277,6 +277,11 @@ pub struct Attempt {
     pub usage: super::session::Usage,
 }
 
+/// Returns the start of a git id.
+pub fn short_id(id: &str) -> &str {
+    id.get(..8).unwrap_or(id)
+}
+
 /// Returns a size such as `640 KiB` or `1.5 GiB`.
 pub fn disk_size(bytes: u64) -> String {
     match bytes {

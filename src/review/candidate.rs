@@ -2,7 +2,7 @@
 
 use super::select;
 use crate::git::Repository;
-use crate::model::review::{Choice, Trees, UndoMethod};
+use crate::model::review::{Choice, Trees, UndoMethod, short_id};
 use crate::model::{Problem, Result};
 
 /// The chosen part of a review, on the present tip of a branch.
@@ -55,7 +55,7 @@ pub fn reversal(
     tip: &str,
     landed: &str,
 ) -> Result<(UndoMethod, String)> {
-    let short = &landed[..landed.len().min(10)];
+    let short = short_id(landed);
     let parent = repository.parent_of(landed)?;
     if tip == landed && !is_held_elsewhere(repository, branch, landed)? {
         return Ok((UndoMethod::Reset, parent));

@@ -1,14 +1,14 @@
 //! `anvil worktrees integrate`, `undo` and `update`.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use serde_json::json;
 
 use super::{progress, views, with_report};
 use crate::cli::console::Console;
-use crate::model::review::{Choice, IntegrateRequest, UndoMethod};
+use crate::model::review::{Choice, IntegrateRequest, UndoMethod, short_id};
 use crate::model::text::count;
 use crate::model::{Context, Problem, Result, SessionId};
 use crate::supervisor::Supervisor;
@@ -52,7 +52,7 @@ pub fn integrate(args: Integrate, supervisor: &Supervisor, console: &Console) ->
     let (id, name) = (&session.id, &session.name);
     if let Some(file) = patch {
         let trees = supervisor.bound_review(id, tree.as_deref())?.trees();
-        write_new(&file, &supervisor.patch(&trees, &only)?)?;
+        supervisor.save_patch(&trees, &only, &file)?;
         return console.answer(json!({ "file": file.to_string_lossy() }), || {
             format!("Wrote {}", file.display())
         });
@@ -70,7 +70,7 @@ pub fn integrate(args: Integrate, supervisor: &Supervisor, console: &Console) ->
         format!(
             "Integrated {name} into {} as {}: {}",
             done.branch,
-            views::short(&done.commit),
+            short_id(&done.commit),
             done.size
         ),
         format!(
@@ -103,8 +103,7 @@ pub fn undo(
     console: &Console,
 ) -> Result<ExitCode> {
     let undo = supervisor.undo(id, by)?;
-    let (undone, branch, commit) =
-        (views::short(&undo.undone), &undo.branch, views::short(&undo.commit));
+    let (undone, branch, commit) = (short_id(&undo.undone), &undo.branch, short_id(&undo.commit));
     let text = match undo.method {
         UndoMethod::Reset => format!("Took {undone} off {branch}, which is back at {commit}"),
         UndoMethod::Revert => format!("Reverted {undone} on {branch} with the new commit {commit}"),
@@ -146,13 +145,6 @@ pub fn update(
         ),
     };
     with_report(id, json!({ "update": update }), &text, supervisor, console)
-}
-
-fn write_new(file: &Path, content: &[u8]) -> Result<()> {
-    let written = std::fs::File::create_new(file).and_then(|mut file| file.write_all(content));
-    written
-        .cannot(format_args!("write {}", file.display()))
-        .map_err(|problem| problem.hint("Name a new file in a folder that exists."))
 }
 
 fn edited(message: &str) -> Result<String> {

@@ -3,16 +3,12 @@
 use crate::cli::table::table;
 use crate::model::review::{
     Attempt, Collection, Comment, Conflict, Review, TestStatus, Tests, Worktree, WorktreeRow,
-    WorktreeStatus, disk_size,
+    WorktreeStatus, disk_size, short_id,
 };
 use crate::model::session::SessionReport;
 use crate::model::text::visible_line;
 
 const MOST_LISTED: usize = 20;
-
-pub fn short(id: &str) -> &str {
-    id.get(..10).unwrap_or(id)
-}
 
 /// Describes a session's worktree and review, with the commands that come next.
 pub fn describe(report: &SessionReport) -> String {
@@ -42,7 +38,7 @@ pub fn describe(report: &SessionReport) -> String {
 fn review_rows(review: &Review) -> Vec<(&'static str, String)> {
     let stale = if review.stale { ", stale: the worktree has changed since" } else { "" };
     let mut rows =
-        vec![("Review", format!("{}, tree {}{stale}", review.size(), short(&review.tree)))];
+        vec![("Review", format!("{}, tree {}{stale}", review.size(), short_id(&review.tree)))];
     let files = review.files.iter().map(|file| {
         let from = file.old_path.as_ref().map(|old| format!("{old} → ")).unwrap_or_default();
         let counts = || format!("+{} -{}", file.added, file.removed);

@@ -1,6 +1,6 @@
 //! Comments on a review's lines, and the follow-up that takes them to the agent.
 
-use crate::model::review::{Comment, Place, Side, Trees};
+use crate::model::review::{Comment, Place, Side, Trees, short_id};
 use crate::model::{Problem, Result, SessionId};
 use crate::review::anchor;
 use crate::store::worktrees::NewComment;
@@ -26,12 +26,12 @@ impl Supervisor {
             Side::New => trees.new.clone(),
         };
         let repository = self.project.repository()?;
-        let quote = self.redactor().text(&anchor::quote(repository, &tree, place)?);
+        let quote = self.for_session(id).redactor().text(&anchor::quote(repository, &tree, place)?);
         if on.is_some() {
             // Nothing else keeps the tree of a live diff.
             let name = super::harvest::review_ref(
                 &self.session(id)?.name,
-                format_args!("comment-{}", super::short(&tree)),
+                format_args!("comment-{}", short_id(&tree)),
             );
             repository.set_ref(&name, &tree)?;
         }

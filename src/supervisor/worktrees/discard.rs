@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use super::harvest::review_ref;
-use super::{Held, require_not_discarded, short};
+use super::{Held, require_not_discarded};
 use crate::model::review::{
     Collected, Collection, Discard, Leftovers, Trees, Worktree, WorktreeChange, WorktreeStatus,
+    short_id,
 };
 use crate::model::{Problem, Result, SessionId};
 use crate::review::{Folder, candidate};
@@ -129,7 +130,7 @@ impl Supervisor {
         };
         // The next discard takes the recovery ref's name.
         repository
-            .set_ref(&review_ref(name, format_args!("restored-{}", short(&commit))), &commit)?;
+            .set_ref(&review_ref(name, format_args!("restored-{}", short_id(&commit))), &commit)?;
         self.clear_remains(&worktree)?;
         let worktree = Worktree {
             path: Folder::parent(repository, &config.worktree).join(name),
@@ -156,7 +157,7 @@ impl Supervisor {
             tx.append(id, &event)
         })?;
         // Set-up runs again before the next turn if it fails now.
-        let failed = self.set_up(&config, &session, &mut folder).await.err();
+        let failed = self.for_session(id).set_up(&config, &session, &mut folder).await.err();
         folder.bring_back()?;
         let _ = self.predict_from_records(Some(id));
         Ok((self.existing(id)?, Vec::from_iter(failed.map(|problem| problem.with_hint()))))

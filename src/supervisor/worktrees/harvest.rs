@@ -48,8 +48,9 @@ impl Supervisor {
         held: &Held,
         testing: Testing,
     ) -> Result<Review> {
-        let review = self.record_harvest(config, &held.session, &held.lock, testing).await?;
-        self.learn_from(&held.session, &review).map(|()| review)
+        let masking = self.for_session(&held.session.id);
+        let review = masking.record_harvest(config, &held.session, &held.lock, testing).await?;
+        masking.learn_from(&held.session, &review).map(|()| review)
     }
 
     /// Records the review, its tests, `artifact.created` for each file that the last review did

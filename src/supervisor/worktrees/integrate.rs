@@ -4,10 +4,10 @@ use serde_json::json;
 
 use super::checks::with_output;
 use super::scratch::Trial;
-use super::{Held, require_not_discarded, short};
+use super::{Held, require_not_discarded};
 use crate::model::review::{
     DiffSize, IntegrateRequest, Integration, IntegrationStep, Review, TestStatus, Tests, Trees,
-    Worktree, WorktreeChange,
+    Worktree, WorktreeChange, short_id,
 };
 use crate::model::{Problem, Result, SessionId};
 use crate::review::Folder;
@@ -104,7 +104,7 @@ impl Supervisor {
         };
         landing.note(&intent)?;
         let plan = Plan { config, held: &held, request, candidate, intent, progress };
-        let landed = self.land(&plan, &landing).await;
+        let landed = self.for_session(id).land(&plan, &landing).await;
         let (settled, cleaned) =
             (self.settle_note(&landing, Some(&held.lock)), self.remove_scratch(&plan.intent));
         let mut integration = landed?;
@@ -156,7 +156,7 @@ impl Supervisor {
             repository.create_branch(branch, &commit)?;
             let event = self.worktree_event(
                 WorktreeChange::Branched,
-                format!("Committed {} on the new branch {branch}", short(&commit)),
+                format!("Committed {} on the new branch {branch}", short_id(&commit)),
                 Some(&commit),
             );
             self.store.write(|tx| tx.append(id, &event))?;

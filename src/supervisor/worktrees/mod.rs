@@ -35,10 +35,6 @@ struct Held {
     lock: SessionLock,
 }
 
-fn short(id: &str) -> &str {
-    id.get(..10).unwrap_or(id)
-}
-
 fn require_not_discarded(worktree: &Worktree) -> Result<()> {
     if worktree.status != WorktreeStatus::Discarded {
         return Ok(());

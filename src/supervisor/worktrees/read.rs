@@ -1,13 +1,16 @@
 //! What a reviewer reads: diffs of any two trees, earlier reviews and the live worktree.
 
 use std::collections::HashSet;
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
 
 use super::require_not_discarded;
 use crate::model::review::{
     Choice, DiffOptions, FileChange, FileDiff, LiveChanges, ReviewSummary, TestStatus, Trees,
     Worktree, WorktreeStatus,
 };
-use crate::model::{Result, SessionId};
+use crate::model::{Context, Result, SessionId};
 use crate::review::{self, diff, select};
 use crate::supervisor::Supervisor;
 
@@ -24,6 +27,15 @@ impl Supervisor {
     /// Returns a patch of the chosen files and hunks, or of everything. It is not redacted.
     pub fn patch(&self, trees: &Trees, only: &[Choice]) -> Result<Vec<u8>> {
         self.project.repository()?.patch(&trees.old, &self.chosen(trees, only)?.new)
+    }
+
+    /// Writes that patch to a new file.
+    pub fn save_patch(&self, trees: &Trees, only: &[Choice], file: &Path) -> Result<()> {
+        let patch = self.patch(trees, only)?;
+        let written = File::create_new(file).and_then(|mut file| file.write_all(&patch));
+        written
+            .cannot(format_args!("write {}", file.display()))
+            .map_err(|problem| problem.hint("Name a new file in a folder that exists."))
     }
 
     /// Returns the diff that holds only the chosen files and hunks.

@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::Held;
 use super::harvest::review_ref;
-use super::{Held, short};
 use crate::model::review::{
     IntegrationStep, Review, TestStatus, Tests, Trees, Worktree, WorktreeChange, WorktreeStatus,
+    short_id,
 };
 use crate::model::{Result, SessionId, Timestamp};
 use crate::review::landing::{Intent, Landing, Purpose};
@@ -126,7 +127,7 @@ impl Supervisor {
             (self.project.repository()?, &intent.session, &intent.branch);
         let worktree = self.existing(id)?;
         let review = self.latest_review(&worktree)?;
-        let summary = format!("Integrated into {branch} as {}", short(commit));
+        let summary = format!("Integrated into {branch} as {}", short_id(commit));
         let record = |tx: &Tx| {
             if tx.add_integration(id, branch, commit)? {
                 tx.append(
@@ -192,7 +193,8 @@ impl Supervisor {
         id: &SessionId,
         trees: &Trees,
     ) -> Result<Review> {
-        let review = self.draft_review(&self.session(id)?, Some(previous), trees, None)?;
+        let review =
+            self.for_session(id).draft_review(&self.session(id)?, Some(previous), trees, None)?;
         let tests = match previous.tests.status {
             TestStatus::NotConfigured => previous.tests.clone(),
             _ if previous.tree == trees.new => previous.tests.clone(),

@@ -2,8 +2,7 @@
 
 use serde_json::json;
 
-use super::short;
-use crate::model::review::{Trees, Undo, UndoMethod, WorktreeChange, WorktreeStatus};
+use crate::model::review::{Trees, Undo, UndoMethod, WorktreeChange, WorktreeStatus, short_id};
 use crate::model::{Problem, Result, SessionId};
 use crate::review::candidate;
 use crate::review::landing::{Intent, Purpose};
@@ -83,7 +82,7 @@ impl Supervisor {
             let tree = snapshot.tree.clone();
             self.move_worktree(&worktree, &mut folder, snapshot, &trees.old, &tree)?;
         }
-        let summary = format!("Took {} back from {}", short(landed), intent.branch);
+        let summary = format!("Took {} back from {}", short_id(landed), intent.branch);
         self.store.write(|tx| {
             tx.remove_integration(id, landed)?;
             tx.set_worktree_base(id, &trees.old)?;

@@ -1,9 +1,9 @@
 //! Brings a worktree up to its target, and has its agent resolve what conflicts.
 
+use super::Testing;
 use super::harvest::review_ref;
-use super::{Testing, short};
 use crate::git::{Blobs, Renames};
-use crate::model::review::{FlagCode, Review, Trees, Update, Worktree, WorktreeChange};
+use crate::model::review::{FlagCode, Review, Trees, Update, Worktree, WorktreeChange, short_id};
 use crate::model::text::count;
 use crate::model::{Problem, Result, SessionId};
 use crate::review::candidate::{self, Candidate};
@@ -26,7 +26,8 @@ impl Supervisor {
             && candidate::was_dropped(repository, landed, &tip)?
         {
             let name = &worktree.name;
-            let message = format!("{target} does not have {}, which {name} landed", short(landed));
+            let message =
+                format!("{target} does not have {}, which {name} landed", short_id(landed));
             return Err(Problem::conflict("LANDING_DROPPED", message).hint(format!(
                 "Make it a change again with `anvil worktrees undo {name}`, then update."
             )));
@@ -55,7 +56,7 @@ impl Supervisor {
         };
         let event = self.worktree_event(
             WorktreeChange::Updated,
-            format!("Updated to {target} at {}{outcome}", short(&tip)),
+            format!("Updated to {target} at {}{outcome}", short_id(&tip)),
             Some(&tip),
         );
         self.store
@@ -124,7 +125,7 @@ impl Supervisor {
         tree: &str,
     ) -> Result<()> {
         let held = Trees { old: worktree.base.clone(), new: folder.whole_tree(&from)? };
-        let name = review_ref(&worktree.name, format_args!("before-{}", short(&held.new)));
+        let name = review_ref(&worktree.name, format_args!("before-{}", short_id(&held.new)));
         self.pin(&name, &held, from.head.as_deref())?;
         folder.mend(&worktree.branch)?;
         folder.switch(from, base, tree)?;

@@ -181,3 +181,26 @@ fn a_bad_start_leaves_nothing_half_made() {
     assert_eq!(scratch.git(&["for-each-ref", "--format=%(refname)"]), "refs/heads/main");
     assert!(!scratch.top.join("shop.anvil-worktrees").exists());
 }
+
+#[test]
+fn a_secret_that_only_a_cell_names_is_masked_in_a_later_harvest_and_an_integration() {
+    let (mut scratch, secret) = (Scratch::new(), "quokkaquokka77zz");
+    scratch.set_env("PIN", secret);
+    scratch.write(
+        "cell.toml",
+        "[agents.ops]
+         name = 'ops'
+         model = { provider = 'local', model = 'stub', options.script = [{ tool = 'note' }] }
+         capabilities = { filesystem = 'read-write', secrets = 'read' }
+         tools = [{ name = 'note', command = ['sh', '-c', 'echo code $PIN > a.txt'] }]
+         [capabilities]
+         secrets = ['PIN']",
+    );
+    scratch.ok(&["agents", "invoke", "ops", "--input", "work", "--sandbox", "worktree"]);
+    test_with(&scratch, "cat a.txt; false");
+    let harvested = scratch.ok(&["worktrees", "harvest", "work"]);
+    assert_eq!(flags(&harvested), ["secret a.txt"]);
+    assert_eq!(string(&harvested["review"]["tests"]["output"]).trim(), "code [redacted]");
+    let refused = scratch.fails(&["worktrees", "integrate", "work"], "TESTS_FAILED").to_string();
+    assert!(refused.contains("code [redacted]"), "{refused}");
+}

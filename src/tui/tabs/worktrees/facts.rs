@@ -13,11 +13,6 @@ pub fn bytes(bytes: u64) -> String {
     if bytes < 1024 { format!("{bytes} B") } else { disk_size(bytes) }
 }
 
-/// Returns the start of a git id.
-pub fn short(id: &str) -> &str {
-    id.get(..8).unwrap_or(id)
-}
-
 pub fn change(status: ChangeStatus) -> (&'static str, Role) {
     match status {
         ChangeStatus::Added => ("A", Role::AddedSign),

@@ -3,7 +3,7 @@
 use super::{Worktrees, facts};
 use crate::model::Problem;
 use crate::model::review::{
-    DiffSize, FileChange, LiveChanges, Review, WorktreeRow, WorktreeStatus,
+    DiffSize, FileChange, LiveChanges, Review, WorktreeRow, WorktreeStatus, short_id,
 };
 use crate::tui::prelude::*;
 
@@ -36,7 +36,7 @@ fn state(row: &WorktreeRow) -> (&'static str, Role, String) {
         _ if worktree.missing => ("!", Role::Danger, "folder is missing".into()),
         WorktreeStatus::Integrated => {
             let commit =
-                worktree.landed.as_deref().map(|commit| format!(" as {}", facts::short(commit)));
+                worktree.landed.as_deref().map(|commit| format!(" as {}", short_id(commit)));
             ("✓", Role::Success, format!("integrated{}", commit.unwrap_or_default()))
         }
         WorktreeStatus::Active => {
@@ -174,7 +174,7 @@ pub fn describe(doc: &mut Doc, row: &WorktreeRow, detail: &Detail, disk: Option<
         doc.field(
             "Tree",
             Role::Muted,
-            format!("{} · after turn {}", facts::short(&review.tree), review.turn),
+            format!("{} · after turn {}", short_id(&review.tree), review.turn),
         );
     }
 }

@@ -2,7 +2,7 @@
 
 use super::facts;
 use crate::model::Result;
-use crate::model::review::{Collection, Leftovers, Review, UndoMethod, Worktree};
+use crate::model::review::{Collection, Leftovers, Review, UndoMethod, Worktree, short_id};
 use crate::model::text::count;
 use crate::supervisor::Supervisor;
 use crate::tui::framework::context::{Effect, Then};
@@ -58,7 +58,7 @@ pub fn restore<V: View>(worktree: &Worktree, cx: &mut Cx<V>) {
 
 pub fn undo<V: View>(worktree: &Worktree, cx: &mut Cx<V>) {
     let (id, name) = (worktree.session_id.clone(), worktree.name.clone());
-    let commit = facts::short(worktree.landed.as_deref().unwrap_or_default());
+    let commit = short_id(worktree.landed.as_deref().unwrap_or_default());
     let text = format!(
         "Takes {commit} back from {}. If it is the last commit and unpublished, the branch moves back; otherwise a new commit reverses it. The work returns to the worktree.",
         target(worktree)
@@ -70,7 +70,7 @@ pub fn undo<V: View>(worktree: &Worktree, cx: &mut Cx<V>) {
                 format!("Undoing {name}"),
                 move |supervisor| supervisor.undo(&id, None),
                 |_, undo, cx| {
-                    let (branch, commit) = (&undo.branch, facts::short(&undo.commit));
+                    let (branch, commit) = (&undo.branch, short_id(&undo.commit));
                     cx.notice(match undo.method {
                         UndoMethod::Reset => format!("Moved {branch} back to {commit}"),
                         UndoMethod::Revert => format!("Reverted it on {branch} with {commit}"),

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::Landing;
-use crate::model::review::FileChange;
+use crate::model::review::{FileChange, short_id};
 use crate::model::text::count;
 use crate::supervisor::Supervisor;
 use crate::tui::prelude::*;
@@ -96,7 +96,7 @@ impl Form {
                 ink.span(Role::Text, "; the rest stays"),
             ];
         }
-        taken.push(ink.span(Role::Muted, format!("  tree {}", facts::short(&review.tree))));
+        taken.push(ink.span(Role::Muted, format!("  tree {}", short_id(&review.tree))));
         doc.labelled("Takes", |doc| doc.line(taken));
         facts::tests(doc, &review.tests);
         if review.tests.command.is_some() && !(request.only.is_empty() && review.is_verified()) {

@@ -4,18 +4,18 @@
 mod form;
 mod refusal;
 
-use std::io::Write;
 use std::sync::{Arc, Mutex};
 
 pub use self::form::Form;
 pub use self::refusal::Refusal;
-use super::{facts, upkeep};
+use super::upkeep;
+use crate::model::Result;
 use crate::model::review::{
     Choice, IntegrateRequest, Integration, IntegrationStep, Review, Worktree, WorktreeStatus,
+    short_id,
 };
 use crate::model::session::Session;
 use crate::model::text::count;
-use crate::model::{Context, Result};
 use crate::supervisor::Supervisor;
 use crate::tui::framework::context::Effect;
 use crate::tui::framework::jobs::{Job, Lane};
@@ -80,12 +80,8 @@ impl Landing {
             .text(&format!("{}.patch", self.worktree.name));
         cx.prompt(prompt, move |_, name, cx| {
             let work = move |supervisor: &Supervisor| {
-                let patch = supervisor.patch(&self.review.trees(), &self.request.only)?;
-                let written = std::fs::File::create_new(supervisor.root().join(&name))
-                    .and_then(|mut file| file.write_all(&patch));
-                written
-                    .cannot(format_args!("write {name}"))
-                    .map_err(|it| it.hint("Name a new file in a folder that exists."))?;
+                let file = supervisor.root().join(&name);
+                supervisor.save_patch(&self.review.trees(), &self.request.only, &file)?;
                 Ok(name)
             };
             cx.run("Saving the patch", work, |_, name, cx| cx.notice(format!("Wrote {name}")));
@@ -122,7 +118,7 @@ impl Landing {
     }
 
     fn announce(&self, done: &Integration) -> String {
-        let (name, commit) = (&self.worktree.name, facts::short(&done.commit));
+        let (name, commit) = (&self.worktree.name, short_id(&done.commit));
         match (&self.request.branch, done.remaining) {
             (Some(branch), _) => format!("Committed {commit} on the new branch {branch}"),
             (None, 0) => format!("Integrated {name} into {} as {commit}", done.branch),
