@@ -244,12 +244,16 @@ fn shortfall(SessionReport { session, review, .. }: &SessionReport) -> Option<Pr
                     .hint(format!("`anvil sessions events {name}` shows what happened.")),
             )
         }
+        Some(review) if review.tests.have_failed() => Some(
+            Problem::failed("TESTS_FAILED", format!("The tests of {name} did not pass"))
+                .hint(format!("`anvil worktrees fix {name}` sends their output to the agent.")),
+        ),
         Some(review) if !review.is_verified() => Some(
             Problem::failed(
                 "TESTS_FAILED",
-                format!("The tests of {name} did not pass: {}", review.tests.status),
+                format!("The tests of {name} are {}", review.tests.status),
             )
-            .hint(format!("Ask for a fix with `anvil sessions send {name} TEXT`.")),
+            .hint(format!("`anvil worktrees harvest {name}` runs them.")),
         ),
         _ => None,
     }

@@ -96,6 +96,7 @@ fn failing_tests_fail_the_run() {
     shop.write(".anvil/config.toml", "[commands]\ntest = 'exit 4'");
     let (code, answer) = shop.json(&["run", "mock", "try"]);
     assert_eq!((code, &answer["errors"][0]["code"]), (1, &json!("TESTS_FAILED")));
+    assert!(answer["errors"][0]["hint"].as_str().unwrap().contains("anvil worktrees fix"));
     assert_eq!(
         (&answer["session"]["status"], &answer["review"]["tests"]["exitCode"]),
         (&json!("idle"), &json!(4))
