@@ -13,14 +13,14 @@ impl App {
     pub(super) fn footer(&mut self, width: usize) -> Line<'static> {
         let top = self.top().0;
         let (typing, hints) = (top.is_typing() && top.layer() == Layer::Page, top.hints());
-        let mut named: Vec<(Command, &str)> = Vec::new();
+        let mut named: Vec<(Command, Option<&str>)> = Vec::new();
         for (command, offer) in self.commands() {
             let hint =
                 hints.iter().find(|(nav, _)| nav.command() == command).map(|(_, label)| *label);
-            if let Some(label) = hint
-                .or(command.footer)
-                .filter(|_| offer == Offer::Yes && self.lists(&command, &offer))
-            {
+            let offered = offer == Offer::Yes && self.lists(&command, &offer);
+            let label = hint.or(command.footer).filter(|_| offered);
+            // An action keeps its key even while it is unavailable. A movement may pass it on.
+            if label.is_some() || (offer != Offer::Hidden && command.scope != Nav::NAME) {
                 named.push((command, label));
             }
         }
@@ -38,7 +38,8 @@ impl App {
             else {
                 continue;
             };
-            taken.push(key);
+            taken.extend(ink.keymap.keys(&command));
+            let Some(label) = label else { continue };
             match (command.scope, command.name) {
                 (Global::NAME, "help") => right.extend(entry(&key.to_string(), label)),
                 _ => left.push(entry(&key.to_string(), label)),

@@ -49,6 +49,26 @@ fn a_notice_replaces_what_was_on_the_lower_edge() {
 }
 
 #[test]
+fn the_footer_names_no_key_that_an_unavailable_action_holds() {
+    use crate::tui::prelude::{Binding, Buffer, Cx, Ink, Offer, Rect, View};
+    struct Page;
+    impl View for Page {
+        type Action = ();
+        const NAME: &'static str = "page";
+        const TITLE: &'static str = "Page";
+        const BINDINGS: &'static [Binding<()>] = &[Binding::new("send", "S", (), "Send")];
+        fn offer(&self, (): ()) -> Offer {
+            Offer::No("There is nothing to send".into())
+        }
+        fn act(&mut self, (): (), _: &mut Cx<Self>) {}
+        fn render(&mut self, _: Rect, _: &mut Buffer, _: &Ink) {}
+    }
+    let mut ui = Harness::new(80, 24);
+    ui.shows(" S search").with::<crate::tui::tabs::runtimes::Runtimes>(|_, cx| cx.open(Page));
+    ui.hides(" S search").shows(" ctrl-s search");
+}
+
+#[test]
 fn only_a_new_request_rings() {
     let mut ui = Harness::new(80, 24);
     for asked in [5, 5, 9, 1] {
