@@ -128,6 +128,8 @@ impl View for Refusal {
         // The supervisor's hint for these names commands, and here there are keys.
         let hint = if self.can_update() || self.can_fix() {
             Some("Nothing was changed.")
+        } else if self.problem.code == "TARGET_MISSING" {
+            Some("Try again, with another branch under Onto.")
         } else {
             self.problem.hint.as_deref()
         };

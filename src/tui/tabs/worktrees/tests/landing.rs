@@ -95,6 +95,8 @@ fn another_target_can_be_named() {
     let mut ui = listed(Harness::new(80, 24), &review(fix()));
     with_message(ui.keys("i")).keys("up").type_text("line").shows("into mainline?");
     assert_eq!(request(&mut ui).onto.as_deref(), Some("mainline"));
+    ui.keys("enter").fail("Integrating", Problem::not_found("TARGET_MISSING", "It is gone"));
+    ui.shows("another branch under Onto").keys("ctrl-r").shows("into mainline?");
 }
 
 #[test]
