@@ -2,11 +2,12 @@
 
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use crate::config::Limits;
 use crate::model::event::{Observation, ObservationKind, Payload, ToolCompleted, ToolRequested};
 use crate::model::text::cut;
-use crate::model::{Problem, Result, SessionId};
+use crate::model::{Problem, Result, SessionId, Timestamp};
 use crate::redact::LineRedactor;
 use crate::store::NewEvent;
 use crate::supervisor::Supervisor;
@@ -14,6 +15,8 @@ use crate::supervisor::Supervisor;
 /// Bounds memory, and how long one commit keeps other writers waiting. A full queue stops the
 /// reading, which slows the agent rather than losing its output.
 const QUEUED_BATCHES: usize = 32;
+/// A steady stream is committed no oftener than this, unless someone waits for it or the queue fills.
+const COMMIT_GAP: Duration = Duration::from_millis(40);
 
 struct Batch {
     events: Vec<NewEvent>,
@@ -108,23 +111,28 @@ impl<'a> Recorder<'a> {
 }
 
 fn write(supervisor: &Supervisor, session: &SessionId, queue: &Receiver<Batch>) -> Result<()> {
+    let mut next_commit = Instant::now();
     for first in queue {
         let mut batches = vec![first];
-        let mut gather = || {
-            batches.extend(queue.try_iter().take(QUEUED_BATCHES));
-            batches.iter().any(|batch| !batch.events.is_empty())
-        };
-        if gather() {
+        while batches.len() < QUEUED_BATCHES
+            && batches.last().is_some_and(|batch| batch.committed.is_none())
+            && let Ok(batch) =
+                queue.recv_timeout(next_commit.saturating_duration_since(Instant::now()))
+        {
+            batches.push(batch);
+        }
+        if batches.iter().any(|batch| !batch.events.is_empty()) {
             supervisor.store.write(|tx| {
                 // More may have come while another writer had the store.
                 batches.extend(queue.try_iter().take(QUEUED_BATCHES));
                 let events = batches.iter().flat_map(|batch| &batch.events);
                 tx.append_at(
                     session,
-                    crate::model::Timestamp::now(),
+                    Timestamp::now(),
                     events.map(|event| (event.kind, &event.data)),
                 )
             })?;
+            next_commit = Instant::now() + COMMIT_GAP;
         }
         for committed in batches.into_iter().filter_map(|batch| batch.committed) {
             let _nobody_waits = committed.send(());
