@@ -19,7 +19,7 @@ use crate::model::{Context, Result, Timestamp};
 use crate::supervisor::Supervisor;
 
 /// How often to look for workers that died without a word.
-const RECOVERY_GAP: Duration = Duration::from_secs(3);
+const RECOVERY_GAP: Duration = Duration::from_secs(5);
 /// How long a change in progress may take to finish once the cockpit has been told to end.
 const GRACE: Duration = Duration::from_secs(3);
 
@@ -68,6 +68,9 @@ pub fn run(app: App, supervisor: Supervisor, alerts: Alerts) -> Result<()> {
 
 impl EventLoop {
     fn show(&mut self) -> io::Result<()> {
+        // The first pane loads while the screen is set up.
+        self.tick();
+        self.carry_out()?;
         self.screen.take(self.app.appearance.mouse, self.sender.clone())?;
         if self.app.appearance.chosen.is_none() {
             self.screen.ask_background()?;

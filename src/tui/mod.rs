@@ -49,6 +49,9 @@ fn open(supervisor: Supervisor, options: Options, prepare: fn(&mut App)) -> Resu
             "Run `anvil` in one, or see `anvil --help` for the commands that scripts can use.",
         ));
     }
+    // Git names the branch while the rest is read.
+    let titled = supervisor.clone();
+    let title = std::thread::spawn(move || titled.title());
     // A mistake in the configuration must not keep anyone from rejecting or stopping.
     let config = supervisor.config().map(|config| config.cockpit);
     let settings = config.clone().unwrap_or_default();
@@ -61,7 +64,8 @@ fn open(supervisor: Supervisor, options: Options, prepare: fn(&mut App)) -> Resu
         mouse: settings.mouse && !options.no_mouse,
     };
     let ink = Ink::new(appearance.theme("dark")?, keymap, options.read_only);
-    let mut app = App::new(ink, appearance, panes, supervisor.title(), supervisor.counts()?);
+    let counts = supervisor.counts()?;
+    let mut app = App::new(ink, appearance, panes, title.join().unwrap_or_default(), counts);
     prepare(&mut app);
     app.emit(config.err().map_or(Effect::Nothing, Effect::Fail));
     let alerts = terminal::Alerts { bell: settings.bell, notify: settings.notify };

@@ -93,14 +93,17 @@ impl Ink {
         )
     }
 
-    /// Returns how long ago, such as `9s`, and redraws when that changes.
+    /// Returns how long ago, such as `<1m` or `2h`, and redraws soon after that changes.
+    ///
+    /// Counting seconds would keep an idle cockpit drawing.
     pub fn age(&self, then: Timestamp) -> String {
+        const MINUTE: u128 = 60_000;
+        // Ticks fall on whole steps of the clock, so that twenty ages share one frame.
+        const STEP: i64 = 15_000;
         let age = self.now.since(then);
-        let unit = if age.as_secs() < 60 { 1000 } else { 60_000 };
-        // Ticks fall on whole seconds of the clock, so that twenty ages share one frame.
-        let due = (unit - age.as_millis() % unit) as i64 + self.now.0;
-        self.redraw_in(Timestamp((due + 999) / 1000 * 1000).since(self.now));
-        text::age(age)
+        let due = (MINUTE - age.as_millis() % MINUTE) as i64 + self.now.0;
+        self.redraw_in(Timestamp((due + STEP - 1) / STEP * STEP).since(self.now));
+        if age.as_millis() < MINUTE { "<1m".into() } else { text::age(age) }
     }
 
     /// Returns the local date and time.

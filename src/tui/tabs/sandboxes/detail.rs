@@ -159,9 +159,10 @@ pub fn ending(doc: &mut Doc, sandbox: &Sandbox, run: &Run) {
                 doc.line(vec![ink.spinner(), ink.span(Role::Muted, " starting")])
             }
             SandboxStatus::Active if in_time || sandbox.kind == SandboxKind::Throwaway => {
+                let spent = crate::model::text::age(ink.now.since(run.started_at));
                 doc.line(vec![
                     ink.spinner(),
-                    ink.span(Role::Muted, format!(" running for {}", ink.age(run.started_at))),
+                    ink.span(Role::Muted, format!(" running for {spent}")),
                 ]);
             }
             _ => doc.text(Role::Muted, "! It did not finish"),
