@@ -120,9 +120,9 @@ def start_sessions(project: Project, runtime: str, count: int) -> list[str]:
     return [project.anvil("run", runtime, f"job {n}", "--detach")["session"]["name"] for n in range(count)]
 
 
-def idling(bench: Bench) -> Iterator[Row]:
-    count, seconds = bench.sized(20), 20
-    with bench.project() as project:
+def idle_in(bench: Bench, files: int) -> Row:
+    count, seconds = bench.sized(20), 30
+    with bench.project(files) as project:
         start_sessions(project, "mock-gated", count)
         while len(project.anvil("approvals", "list", "--status", "pending")["approvals"]) < count:
             time.sleep(0.1)
@@ -135,7 +135,13 @@ def idling(bench: Bench) -> Iterator[Row]:
                 return (terminal.cpu_seconds() - before) / seconds * 100
 
         ours, peer = percent(cockpit(project)), percent(lazygit(project))
-        yield Row(f"Idle CPU, with {count} waiting sessions", ours, "lazygit", peer, "%", 0.1)
+        return Row(f"Idle CPU, with {count} waiting sessions and {files:,} files", ours, "lazygit", peer, "%", 0.1)
+
+
+def idling(bench: Bench) -> Iterator[Row]:
+    """Lazygit's cost grows with the repository, and the cockpit's does not."""
+    yield idle_in(bench, 10)
+    yield idle_in(bench, 20_000)
 
 
 def commit_and_wake(folder: Path) -> float:
@@ -155,7 +161,7 @@ def commit_and_wake(folder: Path) -> float:
         (written,) = reader.execute("SELECT max(at) FROM lines").fetchone()
         times.append((time.perf_counter() - written) * 1000)
 
-    with closing(writer), closing(reader), bell.open("wb", buffering=0) as ringer:
+    with closing(writer), closing(reader), bell.open("r+b", buffering=0) as ringer:
         for _ in range(SAMPLES):
             listener = threading.Thread(target=listen)
             listener.start()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import os
 import statistics
@@ -94,6 +95,22 @@ class Project:
     def anvil(self, *args: str) -> dict[str, Any]:
         answer: dict[str, Any] = json.loads(self.run(self.binary, "--json", *args))
         return answer
+
+    @contextmanager
+    def brain(self) -> Iterator[Callable[[str, dict[str, str]], Any]]:
+        """Starts `anvil mcp-serve`, and yields a function that calls one of its tools."""
+        command, pipe = [str(self.binary), "mcp-serve"], subprocess.PIPE
+        with subprocess.Popen(command, cwd=self.repo, env=self.env, stdin=pipe, stdout=pipe, text=True) as server:
+            numbers = itertools.count()
+
+            def ask(method: str, **params: object) -> Any:
+                assert server.stdin and server.stdout
+                request = {"jsonrpc": "2.0", "id": next(numbers), "method": method, "params": params}
+                print(json.dumps(request), file=server.stdin, flush=True)
+                return json.loads(server.stdout.readline())["result"]
+
+            ask("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo={"name": "x", "version": "1"})
+            yield lambda tool, given: json.loads(ask("tools/call", name=tool, arguments=given)["content"][0]["text"])
 
     def runtime(self, name: str, command: list[str], keys: str = "") -> None:
         """Adds an enabled runtime. `keys` extend its row."""

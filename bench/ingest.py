@@ -6,8 +6,10 @@ import json
 import random
 import statistics
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from harness import Bench, Project, Row, milliseconds, side_by_side
 
@@ -67,16 +69,17 @@ def search(bench: Bench) -> Iterator[Row]:
         replay(project, count)
         project.await_workers()
 
-        def compare(what: str, query: str) -> Row:
-            if not project.anvil("search", query)["results"]:
+        def compare(work: str, query: str, find: Callable[[str], dict[str, Any]]) -> Row:
+            if not find(query)["results"]:
                 raise RuntimeError(f"{query} was not found")
-            ours, peer = side_by_side(
-                lambda: project.anvil("search", query), lambda: project.run("grep", "-ciF", query, texts), runs=9
-            )
-            return Row(f"Search {count:,} events for {what}", ours, "`grep -ciF`", peer, "ms", 0.1)
+            ours, peer = side_by_side(lambda: find(query), lambda: project.run("grep", "-ciF", query, texts), runs=9)
+            return Row(work, ours, "`grep -ciF`", peer, "ms", 0.1)
 
-        yield compare("a rare path", RARE)
-        yield compare("their commonest word", "compiling")
+        with project.brain() as call:
+            for what, query in [("a rare path", RARE), ("their commonest word", "compiling")]:
+                work = f"Query {count:,} events for {what}"
+                yield compare(f"{work}, over MCP", query, lambda text: call("anymo.query", {"query": text}))
+                yield compare(f"{work}, with the start of `anvil search`", query, partial(project.anvil, "search"))
 
 
 def rows(bench: Bench) -> Iterator[Row]:

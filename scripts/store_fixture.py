@@ -10,7 +10,6 @@ import argparse
 import json
 import shutil
 import sqlite3
-import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -30,19 +29,6 @@ model = { provider = "local", model = "stub" }
 PASSING = {"path", "missing", "diskBytes", "score"}
 
 
-def propose(project: Project, fact: str) -> None:
-    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "fixture", "version": "1"}}
-    call = {"name": "anymo.memory_propose", "arguments": {"text": fact}}
-    command = [str(project.binary), "mcp-serve"]
-    pipe = subprocess.PIPE
-    with subprocess.Popen(command, cwd=project.repo, env=project.env, stdin=pipe, stdout=pipe, text=True) as server:
-        assert server.stdin and server.stdout
-        for number, (method, params) in enumerate([("initialize", hello), ("tools/call", call)]):
-            request = {"jsonrpc": "2.0", "id": number, "method": method, "params": params}
-            print(json.dumps(request), file=server.stdin, flush=True)
-            server.stdout.readline()
-
-
 def decide(project: Project, verb: str) -> None:
     while not (pending := project.anvil("approvals", "list", "--status", "pending")["approvals"]):
         pass
@@ -56,7 +42,8 @@ def use(project: Project) -> None:
     for goal, verb in [("approved", "approve"), ("rejected", "reject")]:
         project.anvil("run", "mock-gated", goal, "--detach")
         decide(project, verb)
-        propose(project, f"This fact is {goal}")
+        with project.brain() as call:
+            call("anymo.memory_propose", {"text": f"This fact is {goal}"})
         decide(project, verb)
     project.anvil("worktrees", "comment", "approved", "anvil-mock.md:1", "Say more")
     project.anvil("run", "mock", "discarded")
