@@ -77,11 +77,13 @@ fn a_secret_reaches_the_agent_but_never_the_store() {
     {
         assert!(seen.iter().any(|seen| seen == line), "{line} is not in {seen:?}");
     }
+    // The harvest is indexed, without the lines of the file that is flagged for a secret.
+    let file = shop.ok(&["search", "leaked.txt", "--source", "artifact,patch"]);
+    let sources: Vec<_> =
+        file["results"].as_array().unwrap().iter().map(|hit| &hit["source"]).collect();
+    assert_eq!(sources, ["artifact"]);
     let found = shop.ok(&["search", "redacted"]);
-    assert!(
-        found["results"].as_array().unwrap().iter().any(|hit| hit["source"] == "patch"),
-        "{found:#}"
-    );
+    assert!(found["results"][0].is_object(), "{found:#}");
 
     let mut bytes = format!("{answer}{found}");
     for file in ["anvil.db", "anvil.db-wal"] {
