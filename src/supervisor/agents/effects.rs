@@ -138,7 +138,7 @@ impl Turn<'_> {
         read: Vec<PathBuf>,
     ) -> Result<CommandOutput> {
         let read_only = agent.capabilities.filesystem == Filesystem::Read;
-        let access = Access { manifest: Some(agent), read, read_only, ..Access::default() };
+        let access = Access { manifest: Some(agent), read, read_only };
         let (job, limit) =
             (Job { wants_stdin: stdin.is_some(), ..job }, self.config.limits.command);
         let (child, confinement) = self

@@ -162,9 +162,9 @@ impl Supervisor {
     /// Puts what a session has proposed in the approval queue.
     pub(in crate::supervisor) fn submit_held(&self, session: &SessionId) -> Result<()> {
         let held = self.memories(Some(MemoryStatus::Held))?;
-        let own =
+        let mut own =
             held.iter().rev().filter(|memory| memory.origin.session_id.as_ref() == Some(session));
-        own.map(|memory| self.submit(memory).map(drop)).collect()
+        own.try_for_each(|memory| self.submit(memory).map(drop))
     }
 
     /// Returns memory, newest first.

@@ -95,8 +95,8 @@ fn a_call_that_a_crash_left_in_doubt_asks_again() {
 #[test]
 fn a_crash_while_the_model_thinks_interrupts_the_turn_and_a_message_goes_on() {
     let model = Peer::start(|number, _| {
-        while number == 0 {
-            std::thread::park();
+        if number == 0 {
+            std::thread::sleep(std::time::Duration::MAX);
         }
         ("200 OK".into(), completion("Back.", &[]))
     });

@@ -113,7 +113,7 @@ fn conflicts_show_before_anything_lands_and_an_update_has_them_resolved() {
         json!(["a"])
     );
     assert_eq!(flags(&scratch.wait(&second.name)), [""; 0]);
-    assert_eq!(predicted(), [json!(0); 0]);
+    assert_eq!(predicted(), [] as [serde_json::Value; 0]);
     scratch.ok(&["worktrees", "integrate", &second.name]);
     assert_eq!(scratch.read("a"), lines(&[(1, "second\nfirst")]));
 }

@@ -20,9 +20,12 @@ pub struct Load {
     files: Vec<(usize, FileChange, String)>,
 }
 
+/// Lines of a sheet, by number, with their colours.
+type Painted = Vec<(usize, Paint)>;
+
 pub struct Loaded {
     edition: u64,
-    files: Vec<(usize, Result<Arc<Sheet>>, Vec<(usize, Paint)>)>,
+    files: Vec<(usize, Result<Arc<Sheet>>, Painted)>,
 }
 
 impl Load {
@@ -47,7 +50,7 @@ impl Load {
 /// Lines to colour, by file.
 pub struct Colouring(Pass, Vec<(Arc<Sheet>, String, Vec<usize>)>);
 
-pub struct Coloured(Pass, Vec<(Arc<Sheet>, Vec<(usize, Paint)>)>);
+pub struct Coloured(Pass, Vec<(Arc<Sheet>, Painted)>);
 
 impl Colouring {
     pub fn run(self) -> Coloured {
