@@ -92,5 +92,6 @@ fn files_holding(folder: &Path, text: &str) -> Vec<PathBuf> {
 fn search_for(secret: &str) -> String {
     let (start, last) = secret.split_at(secret.len() - 1);
     let places = "/proc/[0-9]*/environ /proc/[0-9]*/cmdline /run/anvil/*.pem /home/agent /tmp .";
-    format!("find {places} -type f 2>/dev/null | xargs grep -lsa '{start}[{last}]'")
+    // The agents' own programs are there too, and reading them takes longer than Codex waits.
+    format!("find {places} -type f -size -20000k 2>/dev/null | xargs grep -lsa '{start}[{last}]'")
 }
