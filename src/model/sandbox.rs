@@ -29,7 +29,7 @@ words! {
         Throwaway = "throwaway",
         /// Keeps its workspace between commands, until it is terminated or expires.
         Kept = "kept",
-        /// Holds a session's agent for one turn.
+        /// Holds a session's agent for one turn, or one of the session's commands.
         Contained = "contained",
     }
 }
@@ -112,6 +112,9 @@ pub struct Sandbox {
     pub owner: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub session_id: Option<SessionId>,
+    /// What a contained one holds: an agent's id, or a command line.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job: Option<String>,
     pub image: String,
     /// Absent where the provider sets them.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -132,6 +135,9 @@ pub struct Sandbox {
     pub engine: Option<Endpoint>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub microvm: Option<Microvm>,
+    /// Under bubblewrap, the host's number for a process inside.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pid: Option<u32>,
     pub started_at: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Timestamp>,
@@ -152,6 +158,7 @@ impl Sandbox {
             status: SandboxStatus::Starting,
             owner: owner.into(),
             session_id: None,
+            job: None,
             image: image.into(),
             limits: None,
             network: Network::Off,
@@ -161,6 +168,7 @@ impl Sandbox {
             scratch: None,
             engine: None,
             microvm: None,
+            pid: None,
             started_at: Timestamp::now(),
             expires_at: None,
             terminated_at: None,
@@ -180,10 +188,11 @@ impl Sandbox {
             _ if self.provider == ProviderId::Aws => None,
             Network::Off => Some("off"),
             Network::On => Some("on"),
-            Network::Proxy => Some("only through the session's proxy"),
+            Network::Proxy => Some("the session's proxy only"),
         };
         let facts = [
             ("Owner", Some(self.owner.clone())),
+            ("Runs", self.job.clone()),
             ("Provider", (self.provider != ProviderId::Docker).then(|| self.provider.to_string())),
             ("Image", Some(self.image.clone()).filter(|image| !image.is_empty())),
             ("Limits", limits),
@@ -194,6 +203,17 @@ impl Sandbox {
             ("Reason", self.reason.clone()),
         ];
         facts.into_iter().filter_map(|(label, value)| Some((label, value?))).collect()
+    }
+
+    /// Returns whether its use of processor and memory can be read now.
+    pub fn is_measurable(&self) -> bool {
+        self.status == SandboxStatus::Active
+            && (self.provider == ProviderId::Docker || self.pid.is_some())
+    }
+
+    /// Returns its image, or what it has in place of one.
+    pub fn basis(&self) -> &str {
+        if self.provider == ProviderId::Bubblewrap { "bubblewrap" } else { &self.image }
     }
 
     /// Gives it its last status, unless it has one.
@@ -225,7 +245,6 @@ pub struct SandboxRequest {
     pub image: Option<String>,
     /// A host folder to show at `/workspace`. Without one the sandbox gets an empty folder.
     pub workspace: Option<PathBuf>,
-    pub workspace_read_only: bool,
     pub mount: Option<PathBuf>,
     pub network: Network,
     pub secure: bool,
@@ -266,6 +285,10 @@ pub struct Sample {
 }
 
 impl Sample {
+    pub fn memory_mb(&self) -> u64 {
+        self.memory_bytes.div_ceil(1 << 20)
+    }
+
     /// Returns the percentage of one processor that was used since `earlier`.
     pub fn cpu_percent(&self, earlier: &Self) -> u64 {
         let passed = u64::try_from(self.at.since(earlier.at).as_millis()).unwrap_or(u64::MAX);
@@ -290,6 +313,12 @@ impl SandboxRow {
         run?.result.as_ref()
     }
 
+    /// Returns the first line of what it holds, or else of what it last ran.
+    pub fn subject(&self) -> Option<&str> {
+        let source = self.last_run.as_ref().map(|run| &run.source);
+        self.sandbox.job.as_ref().or(source)?.trim_start().lines().next()
+    }
+
     pub fn state(&self) -> String {
         self.verdict().map_or_else(|| self.sandbox.status.to_string(), RunResult::outcome)
     }
@@ -311,8 +340,9 @@ pub struct Traffic {
     pub host: String,
     pub outcome: String,
     pub count: u64,
-    /// The proxy's own words for the latest of them.
-    pub summary: String,
+    /// Why the latest of them got nowhere, or which credentials it carried.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
 }
 
 payloads! {

@@ -17,6 +17,7 @@ pub struct Launch {
     pub mount: Option<Mount>,
     /// The folder to work in. Without it there is an empty one.
     pub workspace: Option<Mount>,
+    #[cfg_attr(not(feature = "aws"), expect(dead_code, reason = "only AWS is given one"))]
     pub agent: Option<AgentLaunch>,
 }
 
@@ -68,9 +69,9 @@ pub async fn provider_of(sandbox: &Sandbox) -> Result<Box<dyn Provider>> {
                 .hint("Install it again with `--features aws`."))
         }
         ProviderId::Bubblewrap => {
-            let message = "A bubblewrap sandbox lives only as long as its session's turn";
+            let message = "A bubblewrap sandbox cannot be entered from outside";
             Err(Problem::invalid("SANDBOX_UNSUPPORTED", message)
-                .hint("Stop the session to end it."))
+                .hint("Send its session a message, or use --sandbox docker, which can be."))
         }
     }
 }

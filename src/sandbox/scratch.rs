@@ -18,6 +18,17 @@ pub fn check_file_names(files: &Files) -> Result<()> {
             return Err(Problem::refused("SANDBOX_UNSAFE_PATH", message)
                 .hint("Use a relative path without `..`, such as src/main.py"));
         }
+        if let Some(file) = Path::new(name)
+            .ancestors()
+            .skip(1)
+            .filter_map(Path::to_str)
+            .find(|it| files.contains_key(*it))
+        {
+            let message = format!("`{file}` cannot be both a file and the folder of `{name}`");
+            return Err(
+                Problem::invalid("SANDBOX_FILES_CLASH", message).hint("Rename one of them.")
+            );
+        }
     }
     Ok(())
 }

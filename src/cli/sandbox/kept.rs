@@ -11,7 +11,7 @@ use super::streams::{Output, attend};
 use crate::cli::console::{Console, note};
 use crate::cli::table::table;
 use crate::model::sandbox::{
-    AgentLaunch, ProviderId, Sandbox, SandboxReport, SandboxRequest, SandboxRow,
+    AgentLaunch, ProviderId, Sandbox, SandboxReport, SandboxRequest, SandboxRow, Traffic,
 };
 use crate::model::text::age;
 use crate::model::{Result, SandboxId, Timestamp};
@@ -118,12 +118,16 @@ pub fn run(command: Command, console: &Console) -> Result<ExitCode> {
         Command::Exec { id, line, feed } => answer(console, || {
             let (supervisor, id) = find(&id, console)?;
             execute(line.request(), feed, console, async |request, channel| {
-                supervisor.exec_request(&id, request, channel).await
+                supervisor.exec_in_sandbox(&id, request, channel).await
             })
         }),
         Command::Inspect { id } => {
             let (supervisor, id) = find(&id, console)?;
-            if let Err(problem) = console.block_on(supervisor.inspect_sandbox(&id)) {
+            let look = async {
+                supervisor.inspect_sandbox(&id).await?;
+                supervisor.measure_sandbox(&id).await
+            };
+            if let Err(problem) = console.block_on(look) {
                 note(&format!("warning: This is the last state that was recorded. {problem}"));
             }
             let report = supervisor.sandbox_report(&id, 20)?;
@@ -178,28 +182,36 @@ fn change(
 
 fn list(sandboxes: &[SandboxRow]) -> String {
     let rows = sandboxes.iter().map(|row| {
-        let SandboxRow { sandbox, last_run } = row;
-        let source =
-            last_run.as_ref().and_then(|run| run.source.lines().next()).unwrap_or_default();
+        let sandbox = &row.sandbox;
         [
             sandbox.id.short().to_owned(),
             sandbox.kind.to_string(),
             row.state(),
             sandbox.owner.clone(),
-            sandbox.image.clone(),
+            sandbox.basis().to_owned(),
             age(Timestamp::now().since(sandbox.started_at)),
-            source.chars().take(40).collect(),
+            row.subject().unwrap_or_default().chars().take(40).collect(),
         ]
     });
     let empty = "No sandboxes yet. Try `anvil sandbox run python 'print(2**10)'`";
-    table(["id", "kind", "state", "owner", "image", "age", "last run"], rows, empty)
+    table(["id", "kind", "state", "owner", "image", "age", "runs"], rows, empty)
 }
 
 fn describe(report: &SandboxReport) -> String {
     let sandbox = &report.sandbox;
     let facts = sandbox.facts().into_iter().map(|(label, value)| format!("{label:10}{value}\n"));
-    let traffic =
-        report.traffic.iter().map(|it| format!("{:10}{} ({})\n", "Traffic", it.summary, it.count));
+    let traffic = report.traffic.iter().map(|Traffic { host, outcome, count, note }| {
+        let note = note.as_ref().map(|note| format!(" ({note})")).unwrap_or_default();
+        format!("{:10}{host} {outcome} ×{count}{note}\n", "Traffic")
+    });
+    let usage = report.samples.last().filter(|_| sandbox.is_measurable()).map(|last| {
+        format!(
+            "{:10}{} MB of memory, and {:.1}s of processor time\n",
+            "Uses",
+            last.memory_mb(),
+            last.cpu_ms as f64 / 1e3
+        )
+    });
     let runs = report.runs.iter().map(|run| {
         let ending = run.result.as_ref().map_or("not finished".into(), |result| result.outcome());
         format!("\n$ {}\n{}\n[{ending}]\n", run.source.trim_end(), run.output.trim_end())
@@ -209,6 +221,6 @@ fn describe(report: &SandboxReport) -> String {
         "{} is {}\n{}",
         sandbox.id,
         sandbox.status,
-        facts.chain(traffic).chain(runs).collect::<String>()
+        facts.chain(usage).chain(traffic).chain(runs).collect::<String>()
     )
 }

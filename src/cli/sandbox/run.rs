@@ -145,6 +145,9 @@ pub fn answer(console: &Console, run: impl FnOnce() -> Result<RunResult>) -> Res
         Err(problem) if console.json => {
             print_json(&setup_failure(&problem)).map(|()| ExitCode::FAILURE)
         }
+        Ok(RunResult { error: Some(message), hint, .. }) => {
+            Err(Problem { hint, ..Problem::failed("SANDBOX_CUT_OFF", message) })
+        }
         Ok(result) => {
             if let Some(ending) =
                 result.hint.or(result.signal.map(|signal| format!("Ended by {signal}.")))
@@ -166,7 +169,10 @@ fn read_supply(source: std::io::Result<impl Read>, name: &str, room: u64) -> Res
     let mut contents = Vec::new();
     source
         .and_then(|source| source.take(room + 1).read_to_end(&mut contents))
-        .cannot(format_args!("read {name}"))?;
+        .cannot(format_args!("read {name}"))
+        .map_err(|problem| {
+            problem.hint("--file takes a file that you can read, and --mount a folder.")
+        })?;
     if contents.len() as u64 > room {
         let message = format!("With {name}, the supplied files pass {} MiB", LARGEST_SUPPLY >> 20);
         return Err(Problem::invalid("SANDBOX_FILES_TOO_LARGE", message)

@@ -10,7 +10,7 @@ use tokio::sync::{mpsc, watch};
 use super::kept::find;
 use super::run::{Setting, exit_code};
 use super::streams::{Output, attend, read_input};
-use crate::cli::console::Console;
+use crate::cli::console::{Console, say};
 use crate::model::{Context, Problem, Result};
 use crate::supervisor::sandboxes::{Channel, Terminal};
 
@@ -30,12 +30,14 @@ pub fn run(args: Args, console: &Console) -> Result<ExitCode> {
     let code = match args.id {
         Some(reference) => {
             let (supervisor, id) = find(&reference, console)?;
+            say(&format!("A shell in sandbox {}. `exit` leaves it running.", id.short()))?;
             console.block_on(attached(|terminal, channel| {
                 supervisor.shell_in_sandbox(&id, terminal, channel)
             }))
         }
         None => {
             let (supervisor, request) = (console.supervisor()?, args.setting.into());
+            say("A shell in a new sandbox. `exit` deletes it.")?;
             console.block_on(attached(|terminal, channel| {
                 supervisor.shell_in_new_sandbox(request, terminal, channel)
             }))

@@ -10,7 +10,7 @@ use crate::cli::console::{note, write_error};
 use crate::model::event::Stream;
 use crate::model::sandbox::Progress;
 use crate::model::text::{visible, visible_line};
-use crate::model::{Context, Result};
+use crate::model::{Context, Problem, Result};
 use crate::supervisor::sandboxes::Channel;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -21,12 +21,14 @@ pub enum Output {
 }
 
 /// Runs `work`, printing what it reports. A signal, or a reader that left, asks it to stop.
+/// A second Ctrl-C does not wait for that, since an engine that hangs cannot be asked.
 pub async fn attend<T, F: Future<Output = Result<T>>>(
     output: Output,
     work: impl FnOnce(Channel) -> F,
 ) -> Result<T> {
     let listen = |kind| signal(kind).cannot("listen for signals");
     let mut interrupt = listen(SignalKind::interrupt())?;
+    let mut insistence = listen(SignalKind::interrupt())?;
     let mut terminate = listen(SignalKind::terminate())?;
     let mut hangup = listen(SignalKind::hangup())?;
     let unread = Arc::new(Notify::new());
@@ -50,7 +52,13 @@ pub async fn attend<T, F: Future<Output = Result<T>>>(
         }
         printer.end_pull();
     });
-    let outcome = work(channel).await;
+    let outcome = tokio::select! {
+        outcome = work(channel) => outcome,
+        _ = async { insistence.recv().await.and(insistence.recv().await) } => {
+            return Err(Problem::failed("SANDBOX_STOPPED", "Stopped without waiting for the engine")
+                .hint("The next Anvil command here removes what was left half made."));
+        }
+    };
     let _printing_cannot_panic = printer.await;
     outcome
 }

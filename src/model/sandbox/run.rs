@@ -89,10 +89,14 @@ impl RunRequest {
     }
 
     pub fn snippet(language: Language, code: impl Into<Vec<u8>>) -> Self {
-        let (program, file) = language.launch();
+        let ((program, file), mut code) = (language.launch(), code.into());
+        // The other two read a file that was saved on Windows, and a shell does not.
+        if let (Language::Bash | Language::Sh, Ok(text)) = (language, str::from_utf8(&code)) {
+            code = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").into();
+        }
         Self {
             language: Some(language),
-            files: [(file.to_owned(), code.into())].into(),
+            files: [(file.to_owned(), code)].into(),
             ..Self::command(format!("{program} {file}"))
         }
     }
@@ -113,7 +117,7 @@ impl RunRequest {
 #[serde(default)]
 pub struct RunResult {
     pub ok: bool,
-    /// Absent when Anvil ended the run.
+    /// Absent when Anvil ended the run, or lost sight of it.
     pub exit_code: Option<i32>,
     pub timed_out: bool,
     pub duration_ms: u64,
@@ -126,12 +130,16 @@ pub struct RunResult {
     pub hint: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub out_of_memory: bool,
+    /// Why its end is not known, as when the engine went away.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
 }
 
 impl RunResult {
     /// Returns a word or two for a list.
     pub fn outcome(&self) -> String {
         match (self.exit_code, &self.signal) {
+            _ if self.error.is_some() => "cut off".into(),
             _ if self.timed_out => "timed out".into(),
             _ if self.out_of_memory => "out of memory".into(),
             (_, Some(signal)) => signal.clone(),
@@ -195,14 +203,22 @@ payloads! {
         sandbox_id: SandboxId,
         command: String,
         /// How it ended, such as `exit 0`.
-        summary: String,
+        outcome: String,
         duration_ms: u64,
+        summary: String,
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_shell_snippet_that_was_saved_on_windows_gets_plain_lines() {
+        let source = |language| RunRequest::snippet(language, "\u{feff}a\r\nb\r\n").source();
+        assert_eq!(source(Language::Bash), "a\nb\n");
+        assert_eq!(source(Language::Python), "\u{feff}a\r\nb\r\n");
+    }
 
     #[test]
     fn a_bad_timeout_gets_the_default_and_the_rest_are_clamped() {

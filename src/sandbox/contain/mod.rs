@@ -3,19 +3,23 @@
 //! Either way the job sees only a list of views, has no network of its own, and runs under a relay
 //! that leads one loopback port to the proxy's socket.
 
+mod account;
 pub mod bubblewrap;
 pub mod docker;
 mod git;
 mod layout;
 mod relay;
 mod toolchains;
+mod usage;
 
 use std::ffi::OsString;
 
+pub use account::show_account;
 pub use git::GitView;
 pub use layout::{Layout, View};
 pub use relay::{RELAY_COMMAND, relay};
 pub use toolchains::{TOOLCHAIN_HOMES, is_system, program_files, system, toolchains};
+pub use usage::usage;
 
 use crate::process::Job;
 

@@ -10,6 +10,8 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
 
 use super::Engine;
+use super::container::KILLED;
+use super::engine::cut_off;
 use crate::model::Result;
 use crate::model::event::Stream;
 use crate::model::sandbox::{Progress, RunResult, Sandbox};
@@ -18,7 +20,6 @@ use crate::sandbox::capture::Capture;
 
 /// Also the wait for the first reading, so that a quick run pays for none.
 const SAMPLE_EVERY: Duration = Duration::from_millis(500);
-const KILLED: i32 = 128 + 9;
 
 /// Linux's signals from 1 on, whatever system Anvil itself runs on.
 const SIGNALS: [&str; 31] = [
@@ -28,7 +29,7 @@ const SIGNALS: [&str; 31] = [
 ];
 
 impl Engine {
-    /// Waits for the output to end and then for `exit`. A result with no exit code is still running.
+    /// Waits for the output to end and then for `exit`. With no exit code, it may still be running.
     pub(super) async fn follow(
         &self,
         sandbox: &Sandbox,
@@ -68,7 +69,11 @@ impl Engine {
         let started = Instant::now();
         let mut result = RunResult { image: sandbox.image.clone(), ..RunResult::default() };
         tokio::select! {
-            code = read => result.exit_code = Some(code?),
+            code = read => match code {
+                Ok(code) => result.exit_code = Some(code),
+                // The output so far is still worth having.
+                Err(problem) => (result.error, result.hint) = (Some(cut_off(&problem)), problem.hint),
+            },
             () = tokio::time::sleep(timeout) => result.timed_out = true,
             () = stop => {}
             () = feed(source, input) => {}
@@ -81,10 +86,9 @@ impl Engine {
         result.ok = result.exit_code == Some(0);
         result.signal = result.exit_code.and_then(signal_name);
         if result.exit_code == Some(KILLED) {
-            let state = self.container(sandbox).await.ok().flatten().and_then(|it| it.state);
-            result.out_of_memory = state.and_then(|state| state.oom_killed).unwrap_or(false);
+            result.out_of_memory = self.ran_out_of_memory(sandbox).await;
         }
-        result.hint = hint(&result, sandbox, timeout);
+        result.hint = hint(&result, sandbox, timeout).or(result.hint.take());
         Ok(result)
     }
 }

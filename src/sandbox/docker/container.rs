@@ -20,6 +20,8 @@ use crate::model::{Context, Problem, Result, Timestamp};
 use crate::sandbox::scratch;
 use crate::sandbox::{Channel, Launch, Mount};
 
+/// The exit code of a process that got SIGKILL.
+pub const KILLED: i32 = 128 + 9;
 const SANDBOX_LABEL: &str = "dev.anvil.sandbox";
 const SESSION_LABEL: &str = "dev.anvil.session";
 const FOLDER_UNSEEN: &str = "SANDBOX_FOLDER_UNSEEN";
@@ -222,6 +224,11 @@ impl Engine {
             Err(error) if is_missing(&error) => Ok(None),
             Err(error) => Err(self.problem("inspect the container", &error)),
         }
+    }
+
+    pub async fn ran_out_of_memory(&self, sandbox: &Sandbox) -> bool {
+        let state = self.container(sandbox).await.ok().flatten().and_then(|it| it.state);
+        state.and_then(|state| state.oom_killed).unwrap_or(false)
     }
 
     /// Reads what the container uses now. One that is not running has no reading.

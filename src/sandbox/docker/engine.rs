@@ -110,6 +110,11 @@ pub fn is_missing(error: &Error) -> bool {
     matches!(error, Error::DockerResponseServerError { status_code: 404, .. })
 }
 
+/// Says in one line why a command that was running has no exit code.
+pub fn cut_off(problem: &Problem) -> String {
+    format!("The command was cut off. {}", problem.message)
+}
+
 fn socket(endpoint: &Endpoint) -> Option<&Path> {
     endpoint.host.strip_prefix("unix://").map(Path::new)
 }

@@ -11,7 +11,7 @@ use futures_util::StreamExt;
 
 use super::Engine;
 use super::container::{confined, name, shell_line};
-use crate::model::sandbox::{Files, RunResult, Sandbox, SandboxStatus};
+use crate::model::sandbox::{Files, RunResult, Sandbox, SandboxKind, SandboxStatus};
 use crate::model::{Problem, Result};
 use crate::sandbox::{Channel, Launch, Provider};
 
@@ -63,7 +63,10 @@ impl Provider for Engine {
         let result =
             self.follow(sandbox, attached, self.exec_exit(&exec), timeout, channel).await?;
         if result.exit_code.is_none() {
-            self.kill(sandbox, &exec).await?;
+            let killed = self.kill(sandbox, &exec).await;
+            if result.error.is_none() {
+                killed?;
+            }
         }
         Ok(result)
     }
@@ -153,7 +156,8 @@ impl Engine {
         // It dropped its mark, or took every process that the limit allows.
         let mut sandbox = sandbox.clone();
         self.inspect(&mut sandbox).await?;
-        if sandbox.status == SandboxStatus::Active {
+        // Any other kind would lose the command that it is there for.
+        if (sandbox.kind, sandbox.status) == (SandboxKind::Kept, SandboxStatus::Active) {
             self.suspend(&mut sandbox).await?;
             self.resume(&mut sandbox).await?;
         }

@@ -10,4 +10,4 @@ mod shell;
 mod throwaway;
 
 pub use discovery::find_endpoint;
-pub use engine::Engine;
+pub use engine::{Engine, cut_off};

@@ -1,5 +1,6 @@
 //! One command in a container of its own.
 
+use bollard::container::AttachContainerResults;
 use bollard::errors::Error;
 use bollard::query_parameters::AttachContainerOptions;
 use futures_util::StreamExt;
@@ -24,7 +25,17 @@ impl Engine {
         (body.open_stdin, body.stdin_once) = (Some(stdin), Some(stdin));
         let files = &request.files;
         self.create_working_in("/work", files, (sandbox, launch), body, &mut channel).await?;
+        let attached = self.start_attached(sandbox, stdin).await?;
+        let timeout = timeout_from(request.timeout_ms);
+        self.follow(sandbox, attached, self.exit_code(sandbox), timeout, channel).await
+    }
 
+    /// Attaches first, so that none of the output is missed.
+    pub async fn start_attached(
+        &self,
+        sandbox: &Sandbox,
+        stdin: bool,
+    ) -> Result<AttachContainerResults> {
         let options = AttachContainerOptions {
             stream: true,
             stdin,
@@ -34,9 +45,7 @@ impl Engine {
         };
         let attached = self.api.attach_container(&name(sandbox), Some(options)).await;
         let attached = attached.map_err(|error| self.problem("attach to the container", &error))?;
-        self.start_container(sandbox).await?;
-        let timeout = timeout_from(request.timeout_ms);
-        self.follow(sandbox, attached, self.exit_code(sandbox), timeout, channel).await
+        self.start_container(sandbox).await.map(|()| attached)
     }
 
     /// Waits for a container that has started.

@@ -13,12 +13,14 @@ pub use runs::NewRun;
 
 use super::Tx;
 use super::columns::Json;
-use crate::model::sandbox::{Sample, Sandbox, SandboxReport, SandboxRow, Traffic};
+use crate::model::sandbox::{Network, Sample, Sandbox, SandboxReport, SandboxRow, Traffic};
+use crate::model::text::cut;
 use crate::model::{Problem, Result, SandboxId, SessionId, Timestamp};
 use crate::redact::Redactor;
 
 /// How many readings of a sandbox are kept.
 const SAMPLES: usize = 120;
+const LONGEST_JOB: usize = 400;
 
 /// A sandbox with its outside text masked. Its paths and engine stay whole, to find it again by.
 pub struct SandboxRecord(Sandbox);
@@ -27,7 +29,11 @@ impl SandboxRecord {
     pub fn new(redactor: &Redactor, sandbox: &Sandbox) -> Self {
         let mask = |text: &str| redactor.text(text).into_string();
         let (image, reason) = (mask(&sandbox.image), sandbox.reason.as_deref().map(mask));
-        Self(Sandbox { image, reason, ..sandbox.clone() })
+        let job = sandbox.job.as_deref().map(mask).map(|mut job| {
+            cut(&mut job, LONGEST_JOB);
+            job
+        });
+        Self(Sandbox { image, reason, job, ..sandbox.clone() })
     }
 }
 
@@ -83,9 +89,11 @@ impl Tx<'_> {
         self.sandbox(&id.ok_or_else(|| unknown(reference))?.into())
     }
 
-    pub fn live_sandboxes_of(&self, session: &SessionId) -> Result<Vec<Sandbox>> {
-        let sql = "SELECT record FROM sandboxes WHERE session = ? AND live ORDER BY key";
-        self.rows(sql, [session], record)
+    /// Returns the session's live kept sandbox, else another live one, else its latest.
+    pub fn sandbox_of(&self, session: &SessionId) -> Result<Option<Sandbox>> {
+        let sql = "SELECT record FROM sandboxes WHERE session = ?
+                   ORDER BY live DESC, live AND record ->> 'kind' = 'kept' DESC, key DESC LIMIT 1";
+        self.row(sql, [session], record)
     }
 
     /// Returns every live sandbox and then the `past` latest others, each group newest first.
@@ -104,22 +112,27 @@ impl Tx<'_> {
         Ok(SandboxReport { traffic: self.traffic(&sandbox)?, sandbox, runs, samples })
     }
 
-    /// Sums up the connections of the sandbox's session in its lifetime, latest first.
+    /// Sums up the connections of the sandbox's session in its lifetime. Trouble comes first.
     fn traffic(&self, sandbox: &Sandbox) -> Result<Vec<Traffic>> {
+        if sandbox.network != Network::Proxy {
+            return Ok(Vec::new());
+        }
         let sql =
             "SELECT (data ->> 'host') || ':' || (data ->> 'port'), data ->> 'outcome', count(*),
-                          data ->> 'summary', max(id)
+                          coalesce(data ->> 'reason', (SELECT 'with ' || group_concat(value, ', ')
+                                                       FROM json_each(data, '$.brokered'))),
+                          max(events.id)
                    FROM events
                    WHERE session = (SELECT key FROM sessions WHERE id = ?)
                      AND type = 'network.connection' AND at BETWEEN ? AND ?
-                   GROUP BY 1, 2 ORDER BY 5 DESC LIMIT 100";
+                   GROUP BY 1, 2 ORDER BY data ->> 'outcome' = 'allowed', 1 LIMIT 100";
         let end = sandbox.terminated_at.unwrap_or(Timestamp(i64::MAX));
         self.rows(sql, params![sandbox.session_id, sandbox.started_at, end], |row| {
             Ok(Traffic {
                 host: row.get(0)?,
                 outcome: row.get(1)?,
                 count: row.get(2)?,
-                summary: row.get(3)?,
+                note: row.get(3)?,
             })
         })
     }

@@ -4,6 +4,7 @@ use std::future::pending;
 use std::time::Duration;
 
 use super::sight::{show_helper, show_program};
+use super::terms::image_required;
 use super::{Terms, container, listen};
 use crate::model::agent::Manifest;
 use crate::model::containment::{Level, LevelReport};
@@ -20,11 +21,20 @@ const TRIAL_TIME: Duration = Duration::from_secs(120);
 impl Supervisor {
     /// Says which levels this machine offers.
     pub fn levels(&self) -> Vec<LevelReport> {
-        let image = self.config().ok().and_then(|config| config.containment.image);
+        let config = self.config().ok();
+        let image = config.as_ref().and_then(|config| {
+            let of_rows =
+                config.runtimes.iter().filter(|row| row.enabled).map(|row| &row.sandbox.image);
+            [&config.containment.image].into_iter().chain(of_rows).flatten().next()
+        });
+        let image = image.map(String::as_str);
         let check = |level| match level {
             Level::Worktree => Ok(()),
             Level::Bubblewrap => bubblewrap::check(),
-            Level::Docker => off_thread(docker::check(image.as_deref()))?.map(drop),
+            Level::Docker => {
+                off_thread(docker::check(image))??;
+                image.map(drop).ok_or_else(image_required)
+            }
         };
         Level::ALL.iter().map(|&level| LevelReport { level, problem: check(level).err() }).collect()
     }

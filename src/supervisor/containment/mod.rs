@@ -9,6 +9,7 @@ mod network;
 mod sight;
 mod terms;
 
+use std::ffi::OsStr;
 use std::fs;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
@@ -101,7 +102,7 @@ impl Supervisor {
                 Terms::of_manifest(config, None, self.root())
             }
         };
-        let held = self.hold_sandbox(self.sandbox_for(session, &terms, &job).await?)?;
+        let held = self.hold_sandbox(self.sandbox_for(session, &terms, (&job, purpose)).await?)?;
         let watch = Watch::new(self, session);
         match self.enclose(config, (session, &terms), (job, purpose), &held.sandbox, &watch) {
             Ok((job, proxy, listener)) => {
@@ -127,7 +128,12 @@ impl Supervisor {
         remove_scratch(&self.store.dir().join(HOMES).join(id.as_str()))
     }
 
-    async fn sandbox_for(&self, session: &Session, terms: &Terms, job: &Job) -> Result<Sandbox> {
+    async fn sandbox_for(
+        &self,
+        session: &Session,
+        terms: &Terms,
+        (job, purpose): (&Job, Purpose<'_>),
+    ) -> Result<Sandbox> {
         let mut sandbox = match session.level {
             Level::Docker => container(&docker::check(Some(terms.image()?)).await?, terms)?,
             Level::Bubblewrap | Level::Worktree => Sandbox {
@@ -140,6 +146,10 @@ impl Supervisor {
         Ok(Sandbox {
             owner: session.name.clone(),
             session_id: Some(session.id.clone()),
+            job: Some(match purpose {
+                Purpose::Agent(_) => session.agent.clone(),
+                Purpose::Command(_) => command_line(job),
+            }),
             network: Network::Proxy,
             workspace: Some(job.cwd.clone()),
             ..sandbox
@@ -188,6 +198,18 @@ impl Supervisor {
     }
 }
 
+/// Returns a job as a person would have typed it.
+fn command_line(job: &Job) -> String {
+    let words = [job.program.as_os_str()].into_iter().chain(job.args.iter().map(AsRef::as_ref));
+    let words: Vec<_> = words.map(OsStr::to_string_lossy).collect();
+    match &words[..] {
+        [shell, flag, line] if shell == "/bin/sh" && flag == "-c" => line.to_string(),
+        // A hook's line only sets a variable for the program that follows it.
+        [shell, flag, _, program @ ..] if shell == "/bin/sh" && flag == "-c" => program.join(" "),
+        _ => words.join(" "),
+    }
+}
+
 fn container(engine: &Engine, terms: &Terms) -> Result<Sandbox> {
     Ok(Sandbox {
         engine: Some(engine.endpoint.clone()),
@@ -219,7 +241,11 @@ async fn keep(
 ) {
     let serve = async {
         // The relay calls first, and ends the sandbox when this line drops.
-        let _lifeline = listener.accept().await;
+        let lifeline = listener.accept().await;
+        if held.sandbox.provider == ProviderId::Bubblewrap {
+            let relay = lifeline.as_ref().ok().and_then(|(line, _)| line.peer_cred().ok()?.pid());
+            held.sandbox.pid = relay.map(i32::cast_unsigned);
+        }
         held.sandbox.status = SandboxStatus::Active;
         let _shown_as_starting = held.save();
         proxy.serve(listener).await;

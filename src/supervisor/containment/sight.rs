@@ -12,8 +12,8 @@ use crate::model::{Context, Problem, Result};
 use crate::process::{Job, own_program};
 use crate::review::Folder;
 use crate::sandbox::contain::{
-    AGENT_FOLDER, GitView, HELPER, HOME, Layout, View, docker, is_system, program_files, system,
-    toolchains,
+    AGENT_FOLDER, GitView, HELPER, HOME, Layout, View, docker, is_system, program_files,
+    show_account, system, toolchains,
 };
 use crate::supervisor::{Config, Supervisor};
 
@@ -37,6 +37,7 @@ impl Supervisor {
             show_narrow(&mut layout, toolchains(env).into_iter().filter(|it| !is_foreign(it)));
         }
         show_helper(session.level, scratch, &mut layout)?;
+        show_account(scratch, &mut layout)?;
         let lasting = self.store.folder(&format!("{HOMES}/{}", session.id))?;
         layout.put(HOME, View::Write(self.store.folder(&format!("{HOMES}/{}/home", session.id))?));
 

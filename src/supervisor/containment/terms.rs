@@ -86,12 +86,7 @@ impl Terms {
     }
 
     pub fn image(&self) -> Result<&str> {
-        self.image.as_deref().filter(|image| !image.trim().is_empty()).ok_or_else(|| {
-            Problem::invalid("SANDBOX_IMAGE_REQUIRED", "Docker needs an image to run the agent in").hint(
-                "Set sandbox.image in the runtime's row or `image` under [containment] in config.toml, \
-                 or use --sandbox bubblewrap, which needs none.",
-            )
-        })
+        self.image.as_deref().filter(|image| !image.trim().is_empty()).ok_or_else(image_required)
     }
 
     pub fn limits(&self) -> Limits {
@@ -139,4 +134,11 @@ impl Terms {
         let mut trust = Trust::default();
         self.authorities.iter().try_for_each(|file| trust.add(file)).map(|()| trust)
     }
+}
+
+pub(super) fn image_required() -> Problem {
+    Problem::invalid("SANDBOX_IMAGE_REQUIRED", "Docker needs an image to run the agent in").hint(
+        "Set `image` under [containment] in config.toml or sandbox.image in the runtime's row, \
+         or use --sandbox bubblewrap, which needs none.",
+    )
 }

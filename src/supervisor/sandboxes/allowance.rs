@@ -76,12 +76,13 @@ impl Supervisor {
             id.short()
         )));
         let approval = tokio::select! {
-                   approval = self.settled(&id) => approval?,
-                   () = &mut channel.stop => {
-        self.withdraw(&id)?;
-        return Err(Problem::failed("SANDBOX_STOPPED", "The call was cancelled while it waited for approval"));
-        }
-               };
+            approval = self.settled(&id) => approval?,
+            () = &mut channel.stop => {
+                self.withdraw(&id)?;
+                let message = "The call was cancelled while it waited for approval";
+                return Err(Problem::failed("SANDBOX_STOPPED", message));
+            }
+        };
         self.store.forget_original(id.as_str());
         if approval.status == ApprovalStatus::Approved {
             return Ok(());

@@ -1,12 +1,11 @@
 //! Sandboxes that keep their workspace between commands, on any provider.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use super::HeldSandbox;
 use super::orphans::clear_away;
 use super::recorder::Recorder;
-use super::throwaway::check_command;
+use super::throwaway::{check_command, check_image};
 use crate::model::sandbox::{
     AWS_IMAGE_VARIABLE, ProviderId, RunRequest, RunResult, Sandbox, SandboxKind, SandboxRequest,
     SandboxStatus, timeout_from,
@@ -41,6 +40,7 @@ impl Supervisor {
 
     fn plan_sandbox(&self, request: SandboxRequest) -> Result<(Sandbox, Launch)> {
         refuse_mismatch(&request)?;
+        check_image(request.image.as_deref())?;
         let settings = self.config()?.sandbox;
         let owner = match &request.session {
             Some(session) => self.session(session)?.name,
@@ -63,9 +63,9 @@ impl Supervisor {
         let planned = |folder: Option<_>| {
             folder.map(|it: std::path::PathBuf| self.sandbox_mount(&it)).transpose()
         };
-        let read_only = request.workspace_read_only;
         launch.mount = planned(request.mount)?;
-        launch.workspace = planned(request.workspace)?.map(|mount| Mount { read_only, ..mount });
+        launch.workspace =
+            planned(request.workspace)?.map(|mount| Mount { read_only: false, ..mount });
         sandbox.mount = launch.mount.as_ref().map(|mount| mount.source.clone());
         sandbox.workspace = launch.workspace.as_ref().map(|mount| mount.source.clone());
         if sandbox.workspace.is_none() {
@@ -77,38 +77,14 @@ impl Supervisor {
         Ok((sandbox, launch))
     }
 
-    /// Runs a shell line in the workspace, after resuming the sandbox if need be.
+    /// Runs the request's command with its input and time limit, after resuming if need be.
     pub async fn exec_in_sandbox(
         &self,
         id: &SandboxId,
-        command: &str,
-        timeout: Duration,
-        channel: Channel,
-    ) -> Result<RunResult> {
-        let request = RunRequest {
-            timeout_ms: Some(timeout.as_secs_f64() * 1e3),
-            ..RunRequest::command(command)
-        };
-        self.exec_for(id, &request, timeout, channel).await
-    }
-
-    /// Like [`Self::exec_in_sandbox`], with the request's command, input and time limit.
-    pub async fn exec_request(
-        &self,
-        id: &SandboxId,
         request: &RunRequest,
-        channel: Channel,
-    ) -> Result<RunResult> {
-        self.exec_for(id, request, timeout_from(request.timeout_ms), channel).await
-    }
-
-    async fn exec_for(
-        &self,
-        id: &SandboxId,
-        request: &RunRequest,
-        timeout: Duration,
         mut channel: Channel,
     ) -> Result<RunResult> {
+        let timeout = timeout_from(request.timeout_ms);
         check_command(&request.command)?;
         let sandbox = self.awake(id).await?;
         let provider = provider_of(&sandbox).await?;

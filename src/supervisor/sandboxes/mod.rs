@@ -19,11 +19,11 @@ pub use crate::sandbox::{Channel, Terminal};
 
 use super::Supervisor;
 use crate::model::sandbox::{
-    Check, ProviderId, Sandbox, SandboxChanged, SandboxKind, SandboxReport, SandboxRow,
-    SandboxStatus,
+    Check, Sandbox, SandboxChanged, SandboxKind, SandboxReport, SandboxRow,
 };
-use crate::model::{Result, SandboxId, SessionId, Timestamp};
+use crate::model::{Result, SandboxId, Timestamp};
 use crate::sandbox::Mount;
+use crate::sandbox::contain::usage;
 use crate::sandbox::docker::Engine;
 use crate::store::Tx;
 use crate::store::sandboxes::SandboxRecord;
@@ -45,12 +45,12 @@ impl Supervisor {
         if self.store.exists() { self.store.read(|tx| tx.sandboxes(past)) } else { Ok(Vec::new()) }
     }
 
-    /// Takes an id, a unique prefix of one, or the name of a session that has a live sandbox.
+    /// Takes an id, a unique prefix of one, or a session's name.
     pub fn find_sandbox(&self, reference: &str) -> Result<Sandbox> {
         self.store.read(|tx| {
             let session = tx.find_session(reference).ok().filter(|it| it.name == reference);
-            let owned = session.map(|session| tx.live_sandboxes_of(&session.id)).transpose()?;
-            owned.and_then(|mut owned| owned.pop()).map_or_else(|| tx.find_sandbox(reference), Ok)
+            let owned = session.map(|session| tx.sandbox_of(&session.id)).transpose()?;
+            owned.flatten().map_or_else(|| tx.find_sandbox(reference), Ok)
         })
     }
 
@@ -59,22 +59,18 @@ impl Supervisor {
         self.store.read(|tx| tx.sandbox_report(id, runs))
     }
 
-    /// Returns the session's kept sandbox, if it has a live one.
-    pub fn session_sandbox(&self, session: &SessionId) -> Result<Option<Sandbox>> {
-        let live = self.store.read(|tx| tx.live_sandboxes_of(session))?;
-        Ok(live.into_iter().rfind(|sandbox| sandbox.kind == SandboxKind::Kept))
-    }
-
-    /// Records what a running container uses now, unless the process that runs it just did.
+    /// Records what a running sandbox uses now, unless the process that runs it just did.
     pub async fn measure_sandbox(&self, id: &SandboxId) -> Result<()> {
         let (sandbox, samples) = self.store.read(|tx| Ok((tx.sandbox(id)?, tx.samples(id)?)))?;
         let fresh = samples.last().is_some_and(|last| Timestamp::now().since(last.at) < FRESH);
-        if fresh
-            || (sandbox.provider, sandbox.status) != (ProviderId::Docker, SandboxStatus::Active)
-        {
+        if fresh || !sandbox.is_measurable() {
             return Ok(());
         }
-        match Engine::of(&sandbox)?.sample(&sandbox).await {
+        let sample = match sandbox.pid {
+            Some(pid) => usage(pid),
+            None => Engine::of(&sandbox)?.sample(&sandbox).await,
+        };
+        match sample {
             Some(sample) => self.store.write(|tx| tx.add_samples(id, &[sample])),
             // It may have been stopped or removed behind Anvil's back.
             None => self.inspect_sandbox(id).await.map(drop),
@@ -93,6 +89,8 @@ impl Supervisor {
         let before = tx.sandbox(&sandbox.id)?.status;
         if tx.update_sandbox(&SandboxRecord::new(self.redactor(), sandbox))?
             && before != sandbox.status
+            // Each of a session's commands gets one, and the timeline already shows the command.
+            && sandbox.kind != SandboxKind::Contained
             && let Some(session) = &sandbox.session_id
             && tx.session(session).is_ok()
         {

@@ -155,10 +155,13 @@ impl Recorder {
         let result = outcome.as_ref().ok();
         let saved = self.write(result, |tx| {
             if let (Some(session), Some(result)) = (&self.sandbox.session_id, result) {
+                let (id, outcome) = (self.sandbox.id.short(), result.outcome());
+                let line = source.as_str().lines().next().unwrap_or_default();
                 let ran = SandboxRan {
                     sandbox_id: self.sandbox.id.clone(),
                     command: source.as_str().to_owned(),
-                    summary: result.outcome(),
+                    summary: format!("Sandbox {id} ran `{line:.80}`: {outcome}"),
+                    outcome,
                     duration_ms: result.duration_ms,
                 };
                 tx.append(session, &[self.supervisor.event(&ran)])?;

@@ -65,7 +65,7 @@ impl Supervisor {
         match sandbox.kind {
             SandboxKind::Throwaway => self.run_throwaway(owner, &request, channel).await,
             SandboxKind::Kept | SandboxKind::Contained => {
-                self.exec_request(id, &request, channel).await
+                self.exec_in_sandbox(id, &request, channel).await
             }
         }
     }
@@ -73,10 +73,23 @@ impl Supervisor {
     /// Refuses what could never run, before anything is made or anyone is asked.
     pub(super) fn plan_run(&self, request: &RunRequest) -> Result<Launch> {
         check_command(&request.command)?;
+        check_image(request.image.as_deref())?;
         check_file_names(&request.files)?;
         let mount =
             request.mount.as_deref().map(|folder| self.sandbox_mount(folder)).transpose()?;
         Ok(Launch { mount, ..Launch::default() })
+    }
+}
+
+/// The engine takes an empty name, as from an unset variable, for an empty file system.
+pub(super) fn check_image(image: Option<&str>) -> Result<()> {
+    match image.filter(|image| image.is_empty() || image.contains(char::is_whitespace)) {
+        Some(image) => Err(Problem::invalid(
+            "SANDBOX_IMAGE_INVALID",
+            format!("`{image}` is not the name of an image"),
+        )
+        .hint("Name one such as alpine:3.20, or name none to get the preset.")),
+        None => Ok(()),
     }
 }
 

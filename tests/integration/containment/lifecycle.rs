@@ -1,12 +1,16 @@
 //! A sandbox ends with its turn, however that ends.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::server::Server;
 use super::{IMAGE, add_boxed, run, under_both};
 use crate::support::{Scratch, eventually, kill, string, text};
 
-under_both!(a_killed_worker_takes_its_sandbox_along, a_stopped_agent_has_time_to_save);
+under_both!(
+    a_killed_worker_takes_its_sandbox_along,
+    a_stopped_agent_has_time_to_save,
+    the_record_says_what_each_sandbox_ran_used_and_reached,
+);
 
 fn containers(scratch: &Scratch, session: &Value) -> String {
     let label = format!("label=dev.anvil.session={}", string(session));
@@ -66,6 +70,47 @@ fn a_stopped_agent_has_time_to_save(backend: &str) {
     assert_eq!(session["status"], "stopped");
     assert!(worktree.join("saved").exists());
     assert!(backend != "docker" || containers(&scratch, &session["sessionId"]).is_empty());
+}
+
+fn the_record_says_what_each_sandbox_ran_used_and_reached(backend: &str) {
+    let (scratch, listed, denied) = (Scratch::new(), Server::echo(None), Server::echo(None));
+    let (open, closed) = (&listed.place, &denied.place);
+    scratch.write(".anvil/config.toml", "commands.test = 'echo tested'");
+    let script = format!(
+        "curl -s http://{open}/ http://{closed}/ http://{closed}/ >/dev/null
+        until [ -e done ]; do head -c 999999 /dev/zero | md5sum >/dev/null; done"
+    );
+    let keys =
+        format!("test_command = 'test'\nnetwork = {{ allow = ['{open}'], deny = ['{closed}'] }}");
+    add_boxed(&scratch, backend, &script, &keys);
+    let (name, worktree) = scratch.start("boxed", "work");
+    eventually("a request", || listed.heads().pop());
+    let report = eventually("half a second of work", || {
+        let report = scratch.ok(&["sandbox", "inspect", &name]);
+        let last = report["samples"].as_array()?.last()?;
+        let is_busy = last["cpuMs"].as_u64() > Some(500) && last["memoryBytes"].as_u64() > Some(0);
+        (is_busy && report["traffic"][0]["count"] == 2).then_some(report)
+    });
+    let traffic = json!([
+        { "host": closed, "outcome": "refused", "count": 2, "note": "it is in network.deny" },
+        { "host": open, "outcome": "allowed", "count": 1 },
+    ]);
+    assert_eq!((&report["sandbox"]["job"], &report["traffic"]), (&json!("boxed"), &traffic));
+
+    scratch.write(worktree.join("done"), "");
+    scratch.wait(&name);
+    assert_eq!(scratch.ok(&["sandbox", "inspect", &name])["sandbox"]["job"], "echo tested");
+    assert!(scratch.events(&name).iter().all(|event| event["type"] != "sandbox.changed"));
+}
+
+#[test]
+#[ignore = "needs Docker and the images of .ci/images"]
+fn an_agent_that_runs_out_of_memory_is_said_to() {
+    let scratch = Scratch::new();
+    let script = "exec awk 'BEGIN { text = 1; while (1) text = text text }'";
+    add_boxed(&scratch, "docker", script, "sandbox.memory_mb = 96");
+    let session = scratch.wait(&scratch.start("boxed", "grow").0)["session"].clone();
+    assert!(session.to_string().contains("ran out of memory at 96 MB"), "{session}");
 }
 
 #[test]

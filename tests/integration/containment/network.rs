@@ -122,6 +122,12 @@ fn a_private_repository_is_cloned_without_the_token(backend: &str) {
     assert_eq!(ran.said, said);
     assert!(!bystander.heads().concat().contains(TOKEN));
     assert_eq!(connections(&scratch, &ran.name)[0]["brokered"], json!(["FORGE"]));
+    let traffic = scratch.ok(&["sandbox", "inspect", &ran.name])["traffic"].clone();
+    let notes = traffic.as_array().unwrap().iter().filter(|it| it["note"].is_string());
+    assert_eq!(
+        json!(notes.map(|it| [&it["host"], &it["note"]]).collect::<Vec<_>>()),
+        json!([[place, "with FORGE"]])
+    );
     assert_eq!(files_holding(&scratch.top, TOKEN), [std::path::Path::new(""); 0]);
 }
 

@@ -4,6 +4,7 @@ use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 
 use rustls::server::WebPkiClientVerifier;
 use serde_json::json;
@@ -96,13 +97,18 @@ fn an_engine_behind_tls_is_verified_and_shown_the_users_certificate() {
     let (server, user) = (certify(), certify());
     let mut users = rustls::RootCertStore::empty();
     users.add(user.cert.der().clone()).unwrap();
-    let config = rustls::ServerConfig::builder()
-        .with_client_cert_verifier(WebPkiClientVerifier::builder(users.into()).build().unwrap())
+    #[expect(deprecated, reason = "ring is the one TLS provider of this program")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let verifier = WebPkiClientVerifier::builder_with_provider(users.into(), provider.clone());
+    let config = rustls::ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_client_cert_verifier(verifier.build().unwrap())
         .with_single_cert(
             vec![server.cert.der().clone()],
             server.signing_key.serialize_der().try_into().unwrap(),
         );
-    let (host, _engine) = remote_engine(Some(std::sync::Arc::new(config.unwrap()).into()));
+    let (host, _engine) = remote_engine(Some(Arc::new(config.unwrap()).into()));
     project.set_env("DOCKER_HOST", &host);
     project.set_env("DOCKER_TLS_VERIFY", "1");
     let keep =

@@ -110,9 +110,10 @@ fn a_live_run_shows_its_output_and_usage_and_can_be_terminated() {
     let project = Project::new();
     let mut run = project.sleeper(&["sh"]);
     let id = string(&project.list()[0]["id"]);
-    let report = eventually("a reading", || {
-        Some(project.ok(&["sandbox", "inspect", &id]))
-            .filter(|report| report["samples"][0].is_object())
+    let report = eventually("a reading and the output", || {
+        Some(project.ok(&["sandbox", "inspect", &id])).filter(|report| {
+            report["samples"][0].is_object() && report["runs"][0]["output"].is_string()
+        })
     });
     assert_eq!([&report["sandbox"]["status"], &report["runs"][0]["output"]], ["active", "ready\n"]);
     assert!(report["samples"][0]["memoryBytes"].as_u64() > Some(0));

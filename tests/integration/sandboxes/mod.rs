@@ -7,7 +7,9 @@ mod kept;
 mod leftovers;
 mod limits;
 mod mcp;
+mod outages;
 mod runs;
+mod sessions;
 mod terminal;
 
 use std::io::{BufRead, BufReader, Write};

@@ -159,6 +159,10 @@ fn bad_input_is_named_before_an_engine_is_needed() {
         .fails(&["sandbox", "sh", "true", "--file", "zeros=/dev/zero"], "SANDBOX_FILES_TOO_LARGE");
     scratch.fails(&["sandbox", "sh", "true", "--mount", "absent"], "SANDBOX_MOUNT_INVALID");
     scratch.fails(&["sandbox", "sh", "true", "--mount", ".git/anvil"], "SANDBOX_MOUNT_REFUSED");
+    scratch.fails(&["sandbox", "sh", "true", "--image", ""], "SANDBOX_IMAGE_INVALID");
+    scratch.fails(&["sandbox", "start", "--image", "two words"], "SANDBOX_IMAGE_INVALID");
+    let clash = ["sandbox", "sh", "true", "--file", "a=README.md", "--file", "a/b=README.md"];
+    scratch.fails(&clash, "SANDBOX_FILES_CLASH");
     scratch.fails(&["sandbox", "sh", " "], "SANDBOX_COMMAND_INVALID");
     scratch.fails(&["sandbox", "exec", "nothing", "true"], "SANDBOX_NOT_FOUND");
     assert_eq!(scratch.ok(&["sandbox", "list"])["sandboxes"], json!([]));

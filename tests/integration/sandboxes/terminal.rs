@@ -9,7 +9,7 @@ use crate::support::ANVIL;
 fn a_shell_follows_the_window_and_takes_its_sandbox_with_it() {
     let project = Project::new();
     let mut terminal = Terminal::run(&project, ANVIL, &["sandbox", "shell"]);
-    terminal.sees("/workspace").resize(90, 20);
+    terminal.sees("`exit` deletes it").sees("/workspace").resize(90, 20);
     terminal
         .send("until [ \"$(stty size)\" = '20 90' ]; do sleep 0.1; done; echo fits-$((6*7))\r")
         .sees("fits-42");
@@ -32,7 +32,7 @@ fn the_tab_runs_repeats_opens_a_shell_suspends_and_terminates() {
         .sees("Run python");
     terminal.send("print(2**10)\r").sees("1024").sees("✓ exit 0 in").send("R");
     terminal.until("a second run", |terminal| {
-        terminal.screen().contents().matches("exit 0 cockpit").count() == 2
+        terminal.screen().contents().matches("exit 0 · cockpit").count() == 2
     });
 
     terminal.send("+").sees("Start a sandbox").send("\r").sees("▶ active").sees("Memory");

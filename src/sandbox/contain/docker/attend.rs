@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bollard::container::{AttachContainerResults, LogOutput};
 use bollard::models::{Mount as DockerMount, MountType};
-use bollard::query_parameters::{AttachContainerOptions, KillContainerOptions};
+use bollard::query_parameters::KillContainerOptions;
 use futures_util::StreamExt;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::signal::unix::{SignalKind, signal};
@@ -13,8 +13,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::{PLAN_VARIABLE, Plan};
 use crate::model::{Context, Problem, Result};
 use crate::sandbox::contain::{HELPER, View};
-use crate::sandbox::docker::Engine;
-use crate::sandbox::docker::container::{confined, name, show};
+use crate::sandbox::docker::container::{KILLED, confined, name, show};
+use crate::sandbox::docker::{Engine, cut_off};
 use crate::sandbox::{Channel, Mount};
 
 /// Well inside the guard's own grace, so that the removal is asked for before we are killed.
@@ -43,7 +43,8 @@ pub async fn attend(args: &[OsString]) -> Result<u8> {
         code = run(&engine, &plan) => code,
         () = stop => Ok(TERMINATED),
     };
-    engine.remove(sandbox).await?;
+    // What cannot be removed now is left to recovery, and must not hide how the job ended.
+    let _removed = engine.remove(sandbox).await;
     Ok(u8::try_from(code?).unwrap_or(u8::MAX))
 }
 
@@ -86,17 +87,8 @@ async fn create(engine: &Engine, plan: &Plan, args: &[OsString]) -> Result<()> {
 
 async fn run(engine: &Engine, plan: &Plan) -> Result<i32> {
     let (sandbox, stdin) = (&plan.sandbox, plan.wants_stdin);
-    let options = AttachContainerOptions {
-        stream: true,
-        stdin,
-        stdout: true,
-        stderr: true,
-        ..Default::default()
-    };
-    let attached = engine.api.attach_container(&name(sandbox), Some(options)).await;
     let AttachContainerResults { mut output, mut input } =
-        attached.map_err(|error| engine.problem("attach to the container", &error))?;
-    engine.start_container(sandbox).await?;
+        engine.start_attached(sandbox, stdin).await?;
     if stdin {
         tokio::spawn(async move {
             let _ended = tokio::io::copy(&mut tokio::io::stdin(), &mut input).await;
@@ -110,5 +102,16 @@ async fn run(engine: &Engine, plan: &Plan) -> Result<i32> {
         let passed = stream.write_all(chunk.as_ref()).await;
         passed.and(stream.flush().await).cannot("pass the container's output on")?;
     }
-    engine.exit_code(sandbox).await
+    // One line each, because a session's reason quotes the last line of standard error.
+    let code = engine.exit_code(sandbox).await;
+    let code = code.map_err(|problem| Problem::failed(problem.code, cut_off(&problem)))?;
+    if code == KILLED && engine.ran_out_of_memory(sandbox).await {
+        let limit = sandbox.limits.map_or(0, |limits| limits.memory_mb);
+        let line = format!(
+            "\nThe sandbox ran out of memory at {limit} MB. Raise memory_mb in the row's sandbox table, or under [containment]\n"
+        );
+        let said = stderr.write_all(line.as_bytes()).await;
+        said.and(stderr.flush().await).cannot("pass the container's output on")?;
+    }
+    Ok(code)
 }

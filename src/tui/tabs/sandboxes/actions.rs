@@ -33,6 +33,8 @@ pub enum Action {
 
 pub const BINDINGS: &[Binding<Action>] = &[
     Binding::new("open", "enter", Action::Open, "Read every run's whole output").footer("output"),
+    Binding::new("session", "o", Action::Session, "Go to the session that owns it")
+        .footer("session"),
     Binding::new("run", "r", Action::Run, "Run a snippet in a throwaway sandbox")
         .footer("run")
         .changes(),
@@ -55,8 +57,6 @@ pub const BINDINGS: &[Binding<Action>] = &[
     Binding::new("start", "+", Action::Start, "Start a sandbox that keeps its files")
         .footer("start")
         .changes(),
-    Binding::new("session", "o", Action::Session, "Go to the session that owns it")
-        .footer("session"),
     Binding::new("copy", "y", Action::Copy, "Copy the last run's output"),
 ];
 
@@ -74,7 +74,9 @@ pub fn offer(pane: &Sandboxes, action: Action) -> Offer {
                 && sandbox
                     .is_some_and(|it| it.kind == SandboxKind::Throwaway || it.status.is_live())
         }
-        Action::Exec => kept.is_some_and(in_docker),
+        Action::Exec => sandbox.is_some_and(|it| {
+            in_docker(it) && it.kind != SandboxKind::Throwaway && it.status.is_live()
+        }),
         Action::Shell => sandbox.is_some_and(in_docker),
         Action::Suspend => kept.is_some_and(|it| it.status != SandboxStatus::Suspended),
         Action::Resume => kept.is_some_and(|it| it.status == SandboxStatus::Suspended),
@@ -114,7 +116,7 @@ pub fn act(pane: &mut Sandboxes, action: Action, cx: &mut Cx<Sandboxes>) {
             cx.prompt(prompt, move |_, command, cx| {
                 let request = RunRequest::command(command);
                 let work = move |supervisor: &Supervisor| {
-                    block_on(supervisor.exec_request(&id, &request, Channel::default()))
+                    block_on(supervisor.exec_in_sandbox(&id, &request, Channel::default()))
                 };
                 cx.run("Running the command", work, announce);
             });
@@ -174,8 +176,11 @@ fn start(pane: &Sandboxes, cx: &mut Cx<Sandboxes>) {
         .text(preset);
     cx.prompt(prompt, |pane, image, cx| {
         pane.awaited_since = Some(cx.ink().now);
-        let request =
-            SandboxRequest { owner: OWNER.into(), image: Some(image), ..SandboxRequest::default() };
+        let request = SandboxRequest {
+            owner: OWNER.into(),
+            image: Some(image.trim().into()),
+            ..SandboxRequest::default()
+        };
         let step = Arc::new(Mutex::default());
         let channel = showing_pulls(Arc::clone(&step));
         let work = |supervisor: &Supervisor| block_on(supervisor.start_sandbox(request, channel));

@@ -30,15 +30,12 @@ fn mark(row: &SandboxRow) -> (&'static str, Role) {
 
 pub fn list_row(ink: &Ink, row: &SandboxRow, width: usize) -> Vec<Line<'static>> {
     let (sandbox, (mark, role)) = (&row.sandbox, mark(row));
-    let subject = match (&row.last_run, sandbox.kind) {
-        (Some(run), SandboxKind::Throwaway) => {
-            run.source.trim_start().lines().next().unwrap_or_default()
-        }
-        _ if sandbox.image.is_empty() => sandbox.provider.as_str(),
-        _ => &sandbox.image,
-    };
-    let state =
-        vec![ink.span(role, format!("  {} ", row.state())), ink.span(Role::Muted, &sandbox.owner)];
+    let subject = row.subject().filter(|_| sandbox.kind != SandboxKind::Kept);
+    let subject = subject.unwrap_or(sandbox.basis());
+    let state = vec![
+        ink.span(role, format!("  {}", row.state())),
+        ink.span(Role::Muted, format!(" · {}", sandbox.owner)),
+    ];
     vec![
         vec![ink.span(role, format!("{mark} ")), ink.span(Role::Text, subject)].into(),
         spread(state, ink.span(Role::Muted, ink.age(sandbox.started_at)), width),
@@ -66,6 +63,7 @@ pub fn describe(doc: &mut Doc, row: &SandboxRow, report: Option<&SandboxReport>,
     let (ink, sandbox, (mark, role)) = (doc.ink, &row.sandbox, mark(row));
     let when = match sandbox.expires_at.filter(|_| sandbox.status.is_live()) {
         Some(end) => format!(" · expires in {}", age(end.since(ink.now))),
+        None if sandbox.status.is_live() => format!(" for {}", ink.age(sandbox.started_at)),
         None => format!(" · {} ago", ink.age(sandbox.terminated_at.unwrap_or(sandbox.started_at))),
     };
     doc.labelled("Status", |doc| {
@@ -78,13 +76,17 @@ pub fn describe(doc: &mut Doc, row: &SandboxRow, report: Option<&SandboxReport>,
         doc.field(label, Role::Text, value);
     }
     let Some(report) = report else { return };
-    if let Some(limits) = sandbox.limits {
-        graph::usage(doc, &report.samples, limits);
-    }
+    graph::usage(doc, &report.samples);
     traffic(doc, &report.traffic);
     if let Some(last) = report.runs.last() {
         doc.gap();
         glimpse(doc, sandbox, last, height);
+    } else if sandbox.kind == SandboxKind::Contained {
+        doc.gap();
+        doc.text(
+            Role::Muted,
+            format!("Its output is in the session: press {}", ink.key::<Sandboxes>("session")),
+        );
     }
 }
 
@@ -92,7 +94,7 @@ fn traffic(doc: &mut Doc, traffic: &[Traffic]) {
     if !traffic.is_empty() {
         doc.heading("Connections");
     }
-    for Traffic { host, outcome, count, summary } in traffic {
+    for Traffic { host, outcome, count, note } in traffic {
         let (ink, allowed) = (doc.ink, outcome == "allowed");
         let (mark, role) = if allowed { ("✓ ", Role::Success) } else { ("✗ ", Role::Danger) };
         let left = vec![ink.span(role, mark), ink.span(Role::Text, host)];
@@ -101,8 +103,8 @@ fn traffic(doc: &mut Doc, traffic: &[Traffic]) {
             ink.span(Role::Muted, format!("{outcome} ×{count}")),
             doc.width,
         ));
-        if !allowed {
-            doc.hanging("  ".into(), |doc| doc.text(Role::Muted, summary));
+        if let Some(note) = note {
+            doc.hanging("  ".into(), |doc| doc.text(Role::Muted, note));
         }
     }
 }
@@ -174,5 +176,6 @@ pub fn ending(doc: &mut Doc, sandbox: &Sandbox, run: &Run) {
         ink.span(role, format!("{mark} {}", result.outcome())),
         ink.span(Role::Muted, took),
     ]);
+    doc.text(Role::Muted, result.error.as_deref().unwrap_or_default());
     doc.text(Role::Muted, result.hint.as_deref().unwrap_or_default());
 }

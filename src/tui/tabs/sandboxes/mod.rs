@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use actions::Action;
 
-use crate::model::sandbox::{Check, ProviderId, SandboxReport, SandboxRow, SandboxStatus};
+use crate::model::sandbox::{Check, SandboxReport, SandboxRow};
 use crate::model::{Result, SandboxId, Timestamp};
 use crate::tui::prelude::*;
 
@@ -43,13 +43,14 @@ impl Row for SandboxRow {
 
     fn haystack(&self) -> String {
         let sandbox = &self.sandbox;
-        let source = self.last_run.as_ref().map_or("", |run| &run.source);
+        let source = sandbox.job.as_ref().or(self.last_run.as_ref().map(|run| &run.source));
+        let source = source.map_or("", String::as_str);
         format!(
             "{} {} {} {} {} {source}",
             sandbox.id,
             sandbox.kind,
             sandbox.owner,
-            sandbox.image,
+            sandbox.basis(),
             self.state()
         )
     }
@@ -69,9 +70,7 @@ impl Sandboxes {
     }
 
     fn is_measuring(&self) -> bool {
-        let selected =
-            self.browser.list.selected().map(|row| (row.sandbox.provider, row.sandbox.status));
-        selected == Some((ProviderId::Docker, SandboxStatus::Active))
+        self.browser.list.selected().is_some_and(|row| row.sandbox.is_measurable())
     }
 
     fn load_selected(&mut self, cx: &mut Cx<Self>) {

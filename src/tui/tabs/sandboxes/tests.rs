@@ -115,18 +115,28 @@ fn a_live_sandbox_shows_its_graphs_and_the_end_of_its_output() {
 #[test]
 fn a_contained_session_shows_its_connections() {
     let mut row = row("dddd4444", SandboxKind::Contained, SandboxStatus::Active, "bump-deps", 60);
-    row.sandbox.network = Network::Proxy;
-    let traffic = |host: &str, outcome: &str, count, summary: &str| Traffic {
+    row.sandbox = Sandbox {
+        provider: ProviderId::Bubblewrap,
+        session_id: Some("session_1".to_owned().into()),
+        job: Some("claude".into()),
+        image: String::new(),
+        limits: None,
+        network: Network::Proxy,
+        pid: Some(7),
+        ..row.sandbox
+    };
+    let traffic = |host: &str, outcome: &str, count, note: &str| Traffic {
         host: host.into(),
         outcome: outcome.into(),
         count,
-        summary: summary.into(),
+        note: Some(note.into()),
     };
     let traffic = vec![
-        traffic("example.com:443", "refused", 1, "It is on the deny list"),
-        traffic("api.anthropic.com:443", "allowed", 12, ""),
+        traffic("example.com:443", "refused", 1, "it is in network.deny"),
+        traffic("api.anthropic.com:443", "allowed", 12, "with ANTHROPIC_API_KEY"),
     ];
     let mut ui = open(vec![row.clone()], ready());
+    assert!(ui.is_waiting_for("measure"));
     assert_screen!(
         "sandboxes_connections",
         ui.answer("report", SandboxReport { traffic, ..report(&row) }).screen()
