@@ -18,7 +18,7 @@ pub use provider::{Launch, Provider, provider_of};
 pub use scratch::{check_file_names, remove_scratch};
 
 /// Returns the innermost error, since clients wrap the telling one in several vague ones.
-fn root_cause<'a>(mut error: &'a dyn std::error::Error) -> &'a dyn std::error::Error {
+fn root_cause(mut error: &dyn std::error::Error) -> &dyn std::error::Error {
     while let Some(source) = error.source() {
         error = source;
     }

@@ -1,7 +1,5 @@
 //! The makers' own agents, contained, with a key that they never hold.
 
-use std::path::Path;
-
 use serde_json::json;
 
 use super::server::Identity;
@@ -56,7 +54,7 @@ fn finishes_a_gated_task(backend: &str, preset: &str, variable: &str, header: (&
     for request in requests {
         assert!(string(&request["headers"][name]).ends_with(DUMMY_KEY), "{}", request["headers"]);
     }
-    assert_eq!(files_holding(&scratch.repo, DUMMY_KEY), [Path::new(""); 0]);
+    assert_eq!(files_holding(&scratch.repo, DUMMY_KEY), Vec::<std::path::PathBuf>::new());
 
     scratch.ok(&["sessions", "send", &session, "Anything else?"]);
     assert!(finish(&scratch, &session).said.contains(&"Still here.".to_owned()));

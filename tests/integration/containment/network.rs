@@ -128,7 +128,7 @@ fn a_private_repository_is_cloned_without_the_token(backend: &str) {
         json!(notes.map(|it| [&it["host"], &it["note"]]).collect::<Vec<_>>()),
         json!([[place, "with FORGE"]])
     );
-    assert_eq!(files_holding(&scratch.top, TOKEN), [std::path::Path::new(""); 0]);
+    assert_eq!(files_holding(&scratch.top, TOKEN), Vec::<std::path::PathBuf>::new());
 }
 
 fn a_manifest_is_a_defined_agents_limit(backend: &str) {
