@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode};
 use rusqlite_migration::{M, Migrations};
 
 use super::Store;
-use crate::model::{Context, Problem, Result};
+use crate::model::{Problem, Result};
 
 pub(super) const FILE_NAME: &str = "anvil.db";
 
@@ -25,6 +26,8 @@ impl Store {
         let mut sql = Connection::open(self.folder("")?.join(FILE_NAME))?;
         sql.busy_handler(Some(wait_for_writer))?;
         sql.set_prepared_statement_cache_capacity(128);
+        // Otherwise SQLite plans a query with `LIMIT ?` anew each time that it runs.
+        sql.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         if refuse_newer(&sql)? < MIGRATIONS.len() {
             self.migrate(&mut sql)?;
         }
@@ -36,9 +39,7 @@ impl Store {
 
     fn migrate(&self, sql: &mut Connection) -> Result<()> {
         // SQLite does not wait its turn to change the journal mode.
-        let lock = std::fs::File::create(self.dir.join("migrate.lock"));
-        let _one_at_a_time =
-            lock.and_then(|file| file.lock().map(|()| file)).cannot("lock the store")?;
+        let _one_at_a_time = self.wait_in_line("migrate.lock")?;
         if refuse_newer(sql)? == 0 {
             // Lets pruning give space back without rewriting the file.
             sql.execute_batch("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;")?;

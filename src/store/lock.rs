@@ -29,6 +29,12 @@ impl SessionLock {
 }
 
 impl Store {
+    /// Sleeps until this process alone has the lock called `name`. Dropping the file frees it.
+    pub(super) fn wait_in_line(&self, name: &str) -> Result<File> {
+        let file = File::options().create(true).append(true).open(self.dir.join(name));
+        file.and_then(|file| file.lock().map(|()| file)).cannot("lock the store")
+    }
+
     /// Returns the session's lock, or `None` if someone else still holds it after `patience`.
     pub fn lock_session(
         &self,

@@ -140,6 +140,13 @@ impl Store {
         run().map_err(|problem| self.locate(problem))
     }
 
+    /// Like [`Self::write`], for a session's output. Such writers sleep in a line of their own, since
+    /// SQLite's lock can only be polled. So a decision competes with one of them, not with all.
+    pub fn write_in_turn<T>(&self, change: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
+        let _turn = self.wait_in_line("output.lock")?;
+        self.write(change)
+    }
+
     fn locate(&self, mut problem: Problem) -> Problem {
         let place = format!(" ({})", self.dir.join(connection::FILE_NAME).display());
         if problem.code.starts_with("STORE_") && !problem.message.ends_with(&place) {

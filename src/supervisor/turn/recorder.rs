@@ -1,6 +1,7 @@
 //! Makes a turn's output durable: redacted, bounded, in order, and in as few commits as possible.
 
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::iter::once;
+use std::sync::mpsc::{Receiver, SyncSender, TrySendError, sync_channel};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -99,7 +100,23 @@ impl<'a> Recorder<'a> {
 
     fn send(&mut self, committed: Option<SyncSender<()>>) -> Result<()> {
         let batch = Batch { events: std::mem::take(&mut self.events), committed };
-        self.queue.send(batch).map_err(|_| self.failure())
+        let is_urgent = batch.committed.is_some();
+        let sent = match self.queue.try_send(batch) {
+            Err(TrySendError::Full(batch)) => {
+                self.hurry();
+                self.queue.send(batch).is_ok()
+            }
+            other => other.is_ok(),
+        };
+        if is_urgent {
+            self.hurry();
+        }
+        if sent { Ok(()) } else { Err(self.failure()) }
+    }
+
+    /// Ends the writer's pause between two commits.
+    fn hurry(&self) {
+        self.writer.iter().for_each(|writer| writer.thread().unpark());
     }
 
     fn failure(&mut self) -> Problem {
@@ -113,16 +130,13 @@ impl<'a> Recorder<'a> {
 fn write(supervisor: &Supervisor, session: &SessionId, queue: &Receiver<Batch>) -> Result<()> {
     let mut next_commit = Instant::now();
     for first in queue {
-        let mut batches = vec![first];
-        while batches.len() < QUEUED_BATCHES
-            && batches.last().is_some_and(|batch| batch.committed.is_none())
-            && let Ok(batch) =
-                queue.recv_timeout(next_commit.saturating_duration_since(Instant::now()))
-        {
-            batches.push(batch);
+        if first.committed.is_none() {
+            std::thread::park_timeout(next_commit.saturating_duration_since(Instant::now()));
         }
+        let mut batches: Vec<_> =
+            once(first).chain(queue.try_iter().take(QUEUED_BATCHES)).collect();
         if batches.iter().any(|batch| !batch.events.is_empty()) {
-            supervisor.store.write(|tx| {
+            supervisor.store.write_in_turn(|tx| {
                 // More may have come while another writer had the store.
                 batches.extend(queue.try_iter().take(QUEUED_BATCHES));
                 let events = batches.iter().flat_map(|batch| &batch.events);
