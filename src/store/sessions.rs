@@ -164,7 +164,11 @@ impl Tx<'_> {
 
     /// Returns every session, newest first.
     pub fn sessions(&self) -> Result<Vec<Session>> {
-        self.rows(&format!("{SELECT} ORDER BY key DESC"), [], read)
+        self.newest_sessions(usize::MAX)
+    }
+
+    pub fn newest_sessions(&self, limit: usize) -> Result<Vec<Session>> {
+        self.rows(&format!("{SELECT} ORDER BY key DESC LIMIT ?"), [bounded(limit)], read)
     }
 
     pub fn count_sessions(&self) -> Result<usize> {

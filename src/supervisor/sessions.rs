@@ -48,6 +48,10 @@ impl Supervisor {
         self.store.read(|tx| tx.sessions())
     }
 
+    pub fn newest_sessions(&self, limit: usize) -> Result<Vec<Session>> {
+        self.store.read(|tx| tx.newest_sessions(limit))
+    }
+
     pub fn session(&self, id: &SessionId) -> Result<Session> {
         self.store.read(|tx| tx.session(id))
     }

@@ -15,6 +15,9 @@ use crate::supervisor::Supervisor;
 use crate::tui::app::Global;
 use crate::tui::prelude::*;
 
+/// So many sessions load ahead of the rest, which then cannot hold up the first frame.
+const SCREENFUL: usize = 100;
+
 #[derive(Default)]
 pub struct Sessions {
     list: List<Session>,
@@ -229,11 +232,16 @@ impl View for Sessions {
     fn refresh(&mut self, cx: &mut Cx<Self>) {
         self.timeline.may_have_grown();
         self.follow_selection(cx);
+        let is_first = !self.list.is_loaded() && self.awaited.is_none();
+        let limit = if is_first { SCREENFUL } else { usize::MAX };
         cx.load(
             "sessions",
-            |supervisor| supervisor.sessions(),
-            |tab, sessions, cx| {
+            move |supervisor| supervisor.newest_sessions(limit),
+            move |tab, sessions, cx| {
                 tab.list.set(sessions);
+                if tab.list.items().len() == limit {
+                    return tab.refresh(cx);
+                }
                 tab.follow_selection(cx);
                 tab.awaited = None;
             },

@@ -209,3 +209,15 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn the_newest_sessions_show_while_the_rest_load() {
+    let sessions = |count| -> Vec<_> {
+        (0..count).map(|number| session(&format!("job-{number}"), SessionStatus::Idle)).collect()
+    };
+    let mut ui = Harness::new(80, 24);
+    ui.press("2").answer("sessions", sessions(SCREENFUL)).shows("job-0");
+    assert!(ui.is_waiting_for("timeline"));
+    ui.answer("sessions", sessions(SCREENFUL + 50)).press("G").shows("job-149");
+    assert!(!ui.is_waiting_for("sessions"));
+}
