@@ -15,13 +15,15 @@ from harness import Bench, Project, Row, milliseconds, side_by_side
 
 LINE_JSON = 'output = { parser = "line-json", event_path = "type", text_path = "message.content" }'
 RARE = "src/billing/ledger_entry.rs"
+# The first is in about one line of 150. The second is the best case for grep, and the third the worst for an index.
+QUERIES = {"an ordinary word": "timeout", "a long, rare path": RARE, "their commonest word": "compiling"}
 
 
 def sentences(count: int) -> Iterator[str]:
     """Yields lines of about 200 bytes, whose words are as unevenly common as in real text."""
     seeded = random.Random(1)
     words = ["".join(seeded.choices("abcdefghijklmnopqrstuvwxyz", k=seeded.randint(3, 9))) for _ in range(20_000)]
-    words[0] = "compiling"
+    words[0], words[200] = "compiling", "timeout"
     common = [word for rank, word in enumerate(words) for _ in range(max(1, 2000 // (rank + 1)))]
     for number in range(count):
         yield " ".join(seeded.choices(common, k=28)) + (f" {RARE}" if number % 100_000 == 7 else "")
@@ -76,7 +78,7 @@ def search(bench: Bench) -> Iterator[Row]:
             return Row(work, ours, "`grep -ciF`", peer, "ms", 0.1)
 
         with project.brain() as call:
-            for what, query in [("a rare path", RARE), ("their commonest word", "compiling")]:
+            for what, query in QUERIES.items():
                 work = f"Query {count:,} events for {what}"
                 yield compare(f"{work}, over MCP", query, lambda text: call("anymo.query", {"query": text}))
                 yield compare(f"{work}, with the start of `anvil search`", query, partial(project.anvil, "search"))

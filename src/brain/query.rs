@@ -115,20 +115,19 @@ impl Query {
         &self,
         texts: impl Iterator<Item = (K, &'a str)>,
     ) -> Option<(K, usize, String)> {
+        let words = || self.terms.iter().flat_map(|term| &term.parts);
         let mut best: Option<(usize, K, usize, &str)> = None;
-        for (key, text) in texts {
+        'texts: for (key, text) in texts {
             for (index, line) in
                 text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty())
             {
                 let lower = line.to_lowercase();
-                let found = self
-                    .terms
-                    .iter()
-                    .flat_map(|term| &term.parts)
-                    .filter(|word| lower.contains(*word))
-                    .count();
+                let found = words().filter(|word| lower.contains(*word)).count();
                 if best.is_none_or(|(most, ..)| found > most) {
                     best = Some((found, key, index + 1, line));
+                }
+                if found == words().count() {
+                    break 'texts;
                 }
             }
         }
