@@ -1,6 +1,7 @@
 //! Finds processes by their ancestry, and never mistakes a reused pid for one of ours.
 
 use std::collections::HashSet;
+use std::sync::LazyLock;
 
 use rustix::process::{Signal, kill_process};
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
@@ -72,7 +73,12 @@ pub fn end_leftovers(session: &SessionId, guard: Option<Identity>) {
 }
 
 /// Returns the sessions that this process runs inside, even if it cleared its own environment.
-pub fn enclosing_sessions() -> Vec<SessionId> {
+pub fn enclosing_sessions() -> &'static [SessionId] {
+    static SESSIONS: LazyLock<Vec<SessionId>> = LazyLock::new(sessions_of_ancestors);
+    &SESSIONS
+}
+
+fn sessions_of_ancestors() -> Vec<SessionId> {
     let mut sessions: Vec<String> = std::env::var(SESSION_VARIABLE).into_iter().collect();
     let detail = basics().with_cmd(UpdateKind::Always);
     let mut next = Some(Pid::from_u32(std::os::unix::process::parent_id()));

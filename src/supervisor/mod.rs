@@ -44,6 +44,8 @@ pub struct Supervisor {
     project: Arc<Project>,
     store: Arc<Store>,
     redactor: Arc<OnceLock<Redactor>>,
+    /// Asking git takes longer than the rest of a decision.
+    git_user: Arc<OnceLock<Option<String>>>,
 }
 
 impl Supervisor {
@@ -58,7 +60,12 @@ impl Supervisor {
         {
             project = Project::find(&checkout)?;
         }
-        Ok(Self { project: Arc::new(project), store: Arc::new(store), redactor: Arc::default() })
+        Ok(Self {
+            project: Arc::new(project),
+            store: Arc::new(store),
+            redactor: Arc::default(),
+            git_user: Arc::default(),
+        })
     }
 
     /// Returns the user's checkout.

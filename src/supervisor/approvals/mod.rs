@@ -229,8 +229,9 @@ impl Supervisor {
     /// Returns the name that the audit gives to the person at this process.
     pub fn actor(&self, given: Option<&str>) -> String {
         let given = given.map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned);
+        let git_user = || self.project.repository.as_ref()?.user_name();
         given
-            .or_else(|| self.project.repository.as_ref()?.user_name())
+            .or_else(|| self.git_user.get_or_init(git_user).clone())
             .or_else(|| std::env::var("USER").ok())
             .unwrap_or_else(|| "the user".into())
     }

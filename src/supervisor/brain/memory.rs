@@ -39,7 +39,7 @@ pub(super) struct Proposer {
 impl Supervisor {
     /// Returns the managed session that this process runs inside, if any.
     pub fn enclosing_session(&self) -> Option<SessionId> {
-        enclosing_sessions().into_iter().find(|id| self.session(id).is_ok())
+        enclosing_sessions().iter().find(|id| self.session(id).is_ok()).cloned()
     }
 
     /// Returns the new proposal, or the earlier one that said the same.
