@@ -102,20 +102,20 @@ fn constants_spreads_and_imports_are_followed_and_code_is_skipped() {
 import * as anvil from "@anvil-cloud/runtime";
 import { app as cell, table, text, query, type Anything } from "@anvil-cloud/runtime";
 import support, { GATES as gates } from "./agents/index.js";
-import * as shared from "../shared";
+import * as common from "../common";
 import limits from "./limits.json";
 const started = Date.now();
 export default cell({
   schema: { tickets: table({ title: text().min(1) }) },
   queries: { all: query<{ a: 1 }>({ handler: async (ctx) => { let x = ctx.db; x.n++; gates.push("no"); } }) },
   capabilities: { secrets: { TOKEN: { value: process.env.TOKEN } } },
-  agents: { support, other: anvil.defineAgent({ ...support, name: `oth${"er"}`, metadata: { ...limits, gates, host: shared.HOSTS[0] } }) },
+  agents: { support, other: anvil.defineAgent({ ...support, name: `oth${"er"}`, metadata: { ...limits, gates, host: common.HOSTS[0] } }) },
   endpoints: { chat: anvil.endpoint({ method: "POST", path: "/chat", auth: "none", agent: "support", handler: wrap(started) }) },
   workflows: { night: anvil.workflow({ agent: "other", steps: [{ name: "first", handler() {} }] }) },
 } satisfies Anything);"#;
     let support = r#"
 import { defineAgent } from "@anvil-cloud/runtime";
-import { base } from "../../shared";
+import { base } from "../../common";
 export const GATES = ["a", ...(["b"] as const)];
 const { model } = base;
 const agent = defineAgent({ // a comment
@@ -130,7 +130,7 @@ export { agent as default };"#;
         ("src/agents/index.ts", "export * from './support'; export { default } from './support';"),
         ("src/agents/support.ts", support),
         (
-            "shared/index.ts",
+            "common/index.ts",
             &format!("export const base = {{ {MODEL} }}, HOSTS: string[] = ['a.example'];"),
         ),
         ("prompt.md", "Be brief."),
