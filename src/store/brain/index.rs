@@ -12,7 +12,7 @@ use crate::store::Tx;
 use crate::store::columns::{Json, Word};
 
 /// Ranking costs time for every match, so of the plentiful sources only the newest are ranked.
-const RANKED_MATCHES: usize = 2000;
+const RANKED_MATCHES: usize = 1000;
 
 pub struct NewDocument {
     pub source: Source,
