@@ -18,7 +18,7 @@ from pathlib import Path
 from statistics import median
 
 from harness import Bench, Project, Row
-from terminal import Terminal
+from terminal import FRAME_END, Terminal
 
 SAMPLES = 25
 LAST_LINE = "zzzzzzzz"
@@ -76,15 +76,16 @@ def fill_store(project: Project, sessions: int, events: int) -> None:
         )
 
 
-def first_frames(project: Project) -> tuple[float, float]:
-    """Times the cockpit until the timeline's last line is drawn, and lazygit until its first panels are."""
+def first_frames(project: Project) -> Iterator[float]:
+    """Times the cockpit's first frame, the one with the timeline's last line, and lazygit's first panels."""
 
-    def start(terminal: Terminal, marker: bytes) -> float:
+    def start(terminal: Terminal, *markers: bytes) -> list[float]:
         with terminal:
-            return (terminal.wait_for(marker) - terminal.started) * 1000
+            return [(terminal.wait_for(marker) - terminal.started) * 1000 for marker in markers]
 
-    pairs = [(start(cockpit(project), LAST_LINE.encode()), start(lazygit(project), b"Stash")) for _ in range(9)]
-    return median(ours for ours, _ in pairs), median(peer for _, peer in pairs)
+    ours = (FRAME_END, LAST_LINE.encode())
+    runs = [start(cockpit(project), *ours) + start(lazygit(project), b"Stash") for _ in range(SAMPLES)]
+    return map(median, zip(*runs, strict=True))
 
 
 def paging(project: Project) -> tuple[float, float]:
@@ -104,8 +105,9 @@ def large_store(bench: Bench) -> Iterator[Row]:
     with bench.project() as small, bench.project() as large:
         fill_store(small, sessions, 1000)
         fill_store(large, sessions, events)
-        ours, peer = first_frames(large)
-        yield Row(f"First frame, with {events:,} events and {sessions:,} sessions", ours, "lazygit", peer, "ms", 1 / 3)
+        first, filled, peer = first_frames(large)
+        yield Row(f"First frame, with {events:,} events and {sessions:,} sessions", first, "lazygit", peer, "ms", 1 / 3)
+        yield Row("The same, until its list and timeline are filled", filled, "lazygit", peer, "ms", 1 / 3)
         (small_time, small_memory), (large_time, large_memory) = paging(small), paging(large)
         yield Row(f"Key to frame, at {events:,} events", large_time, "at 1,000", small_time, "ms", 1.5)
         yield Row(f"Cockpit memory, at {events:,} events", large_memory, "at 1,000", small_memory, "MiB", 1.5)
@@ -121,7 +123,7 @@ def start_sessions(project: Project, runtime: str, count: int) -> list[str]:
 
 
 def idle_in(bench: Bench, files: int) -> Row:
-    count, seconds = bench.sized(20), 30
+    count, seconds = 20, 30
     with bench.project(files) as project:
         start_sessions(project, "mock-gated", count)
         while len(project.anvil("approvals", "list", "--status", "pending")["approvals"]) < count:
@@ -223,7 +225,7 @@ def opening_help(terminal: Terminal) -> float:
 
 
 def busy(bench: Bench) -> Iterator[Row]:
-    count = bench.sized(50)
+    count = 50
     with bench.project() as project:
         stop = project.top / "stop"
         project.runtime("talker", [sys.executable, "-S", "-c", TALKER, str(stop)])

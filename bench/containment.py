@@ -51,6 +51,7 @@ def session(bench: Bench) -> Row:
         contained, plain = side_by_side(
             lambda: project.anvil("run", "mock", "greet", "--sandbox", "bubblewrap"),
             lambda: project.anvil("run", "mock", "greet"),
+            bench.runs(21),
         )
     return Row(f"A mock session under bubblewrap, {files:,} files", contained, "uncontained", plain, "ms", 1.1)
 

@@ -42,6 +42,10 @@ class Bench:
     def sized(self, usual: int) -> int:
         return max(1, round(usual * self.scale))
 
+    def runs(self, usual: int) -> int:
+        """Returns how often to repeat a slow job: less often, the larger it is."""
+        return max(1, round(usual / max(1, self.scale)))
+
     @contextmanager
     def project(self, files: int = 1) -> Iterator[Project]:
         """Yields a repository with one commit of `files` small files."""

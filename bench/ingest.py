@@ -60,8 +60,25 @@ def ingest_once(bench: Bench, count: int) -> tuple[float, float]:
 
 def ingest(bench: Bench) -> Row:
     count = bench.sized(500_000)
-    ours, peer = map(statistics.median, zip(*(ingest_once(bench, count) for _ in range(3)), strict=True))
+    ours, peer = map(statistics.median, zip(*(ingest_once(bench, count) for _ in range(bench.runs(3))), strict=True))
     return Row(f"Take in {count:,} lines of line-JSON, redacted and durable", ours, "`jq -c .`", peer, "ms", 0.5)
+
+
+def peak_mib(bench: Bench, count: int) -> float:
+    """Has the agent print its worker's peak memory after its lines. The worker is its guard's parent."""
+    with bench.project() as project:
+        lines, _ = add_replay(project, count)
+        script = 'cat "$0"; grep VmHWM /proc/$(($(ps -o ppid= -p $PPID)))/status'
+        project.runtime("weigher", ["sh", "-c", script, str(lines)], LINE_JSON)
+        project.anvil("run", "weigher", "weigh")
+        last = project.run(project.binary, "sessions", "events", "weigh", "--after", str(count))
+        return int(last.partition("VmHWM:")[2].split()[0]) / 1024
+
+
+def memory(bench: Bench) -> Row:
+    count = bench.sized(500_000)
+    ours, peer = peak_mib(bench, count), peak_mib(bench, count // 10)
+    return Row(f"A worker's peak memory over {count:,} lines", ours, "a tenth as many", peer, "MiB", 1.5)
 
 
 def search(bench: Bench) -> Iterator[Row]:
@@ -86,4 +103,5 @@ def search(bench: Bench) -> Iterator[Row]:
 
 def rows(bench: Bench) -> Iterator[Row]:
     yield ingest(bench)
+    yield memory(bench)
     yield from search(bench)

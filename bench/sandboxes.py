@@ -30,5 +30,5 @@ def rows(bench: Bench) -> Iterator[Row]:
             assert project.run("docker", "run", "--rm", *LIMITS, *mount, IMAGE, "sh", "-c", "echo hi") == "hi\n"
             shutil.rmtree(work)
 
-        ours, peer = side_by_side(anvil, docker, runs=max(5, bench.sized(41)))
+        ours, peer = side_by_side(anvil, docker, runs=41)
         yield Row("A throwaway run, recorded", ours, "docker run --rm", peer, "ms", 1.0)
