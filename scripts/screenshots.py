@@ -80,7 +80,6 @@ def tour(cockpit: Cockpit, folder: Path) -> None:
     cockpit.save(folder / "approvals.png")
     cockpit.press("5", until="round-discounts")
     cockpit.press("/round\r", until="test.sh")
-    cockpit.save(folder / "worktrees.png")
     cockpit.press("\r", until="half a cent")
     cockpit.save(folder / "diff.png")
     cockpit.press("n", until="Containment")
