@@ -78,7 +78,11 @@ fn a_full_disk_is_named_and_the_store_survives_it() {
         panic!("{answers:?}\n{}", text(&output.stderr))
     };
     for answer in [during, refused] {
-        assert!(string(&answer["errors"][0]["message"]).contains("disk is full"), "{answer:#}");
+        // Either the database or a file beside it is the first that cannot grow.
+        let error = &answer["errors"][0];
+        let cause = if error["code"] == "STORE_FULL" { "disk is full" } else { "No space left" };
+        assert!(string(&error["message"]).contains(cause), "{answer:#}");
+        assert!(error.to_string().contains("Free some space"), "{answer:#}");
     }
     let sessions = listed["sessions"].as_array().unwrap();
     assert_eq!(
