@@ -63,7 +63,7 @@ pub(super) fn failure(said: &[u8]) -> Problem {
     let said = String::from_utf8_lossy(said);
     let message = format!("git failed: {}", said.trim());
     if said.contains("No space left on device") || said.contains("Disk quota exceeded") {
-        return Problem::failed("DISK_FULL", message).hint("Free some space, then try again.");
+        return Problem::disk_full(message);
     }
     Problem::failed("GIT_FAILED", message)
 }

@@ -63,6 +63,11 @@ impl Problem {
         Self::new(ProblemKind::Failed, code, message)
     }
 
+    /// Has one code, whether the database, git or a plain file was the first to meet it.
+    pub fn disk_full(message: impl Into<String>) -> Self {
+        Self::failed("DISK_FULL", message).hint("Free some space, then try again.")
+    }
+
     /// Adds the next step.
     #[must_use]
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
@@ -93,9 +98,7 @@ impl<T> Context<T> for std::io::Result<T> {
         self.map_err(|error| {
             let message = format!("Cannot {action}: {error}");
             match error.kind() {
-                StorageFull | QuotaExceeded => {
-                    Problem::failed("DISK_FULL", message).hint("Free some space, then try again.")
-                }
+                StorageFull | QuotaExceeded => Problem::disk_full(message),
                 PermissionDenied | ReadOnlyFilesystem => Problem::failed("IO_ERROR", message)
                     .hint("Check its owner and permissions, then try again."),
                 _ => Problem::failed("IO_ERROR", message),

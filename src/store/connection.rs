@@ -80,7 +80,7 @@ impl From<rusqlite::Error> for Problem {
     fn from(error: rusqlite::Error) -> Self {
         let (code, cause, hint) = match error.sqlite_error_code() {
             Some(ErrorCode::DiskFull) => {
-                ("STORE_FULL", "The disk is full", "Free some space, then try again.")
+                return Problem::disk_full(format!("The disk is full: {error}"));
             }
             Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => (
                 "STORE_CORRUPT",

@@ -80,10 +80,14 @@ fn a_full_disk_is_named_and_the_store_survives_it() {
     for answer in [during, refused] {
         // Either the database or a file beside it is the first that cannot grow.
         let error = &answer["errors"][0];
-        let cause = if error["code"] == "STORE_FULL" { "disk is full" } else { "No space left" };
-        assert!(string(&error["message"]).contains(cause), "{answer:#}");
+        let message = string(&error["message"]);
+        assert!(
+            message.contains("disk is full") || message.contains("No space left"),
+            "{answer:#}"
+        );
         assert!(error.to_string().contains("Free some space"), "{answer:#}");
     }
+    assert_eq!(refused["errors"][0]["code"], "DISK_FULL");
     let sessions = listed["sessions"].as_array().unwrap();
     assert_eq!(
         sessions.iter().map(|session| string(&session["name"])).collect::<Vec<_>>(),

@@ -186,7 +186,7 @@ fn stopping_asks_first_and_a_failed_message_is_not_lost() {
         .type_text("also lint")
         .press("enter");
     assert_eq!(ui.changes(), ["Sending to fix-auth-test"]);
-    ui.fail("Sending", Problem::failed("STORE_FULL", "The disk is full"))
+    ui.fail("Sending", Problem::failed("DISK_FULL", "The disk is full"))
         .survives_any_size()
         .shows("The disk is full");
     ui.press("enter").shows("also lint").press("esc x enter");
