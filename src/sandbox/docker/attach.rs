@@ -121,7 +121,9 @@ fn hint(result: &RunResult, sandbox: &Sandbox, timeout: Duration) -> Option<Stri
     } else if result.out_of_memory {
         Some(format!("Killed: it ran out of memory at the limit{limit}. {raise}"))
     } else if result.exit_code == Some(KILLED) {
-        Some(format!("Killed by SIGKILL. It may have run out of memory at the limit{limit}."))
+        Some(format!(
+            "Killed by SIGKILL: it was terminated, or ran out of memory at the limit{limit}."
+        ))
     } else {
         None
     }
