@@ -77,10 +77,8 @@ fn a_branch_or_a_patch_is_another_way_out() {
     let mut ui = listed(Harness::new(80, 24), &review(fix()));
     with_message(ui.keys("b")).shows("Put fix-auth on a new branch?").type_text("-pr");
     assert_eq!(request(&mut ui).branch.as_deref(), Some("fix-auth-pr"));
-    assert_eq!(
-        ui.keys("esc p").shows("fix-auth.patch").keys("enter").changes(),
-        ["Saving the patch"]
-    );
+    ui.survives_any_size().keys("esc p").survives_any_size().shows("fix-auth.patch");
+    assert_eq!(ui.keys("enter").changes(), ["Saving the patch"]);
 }
 
 #[test]

@@ -41,6 +41,39 @@ fn the_list_shows_tests_flags_conflicts_and_disk_use() {
     assert_screen!("worktrees", ui.screen());
     assert_screen!("worktrees_wide", ui.resize(130, 32).screen());
     ui.survives_any_size().press("t").shows("Tests of fix-auth").shows("running 2 tests");
+    ui.survives_any_size();
+}
+
+#[test]
+fn disk_use_is_measured_again_once_a_minute() {
+    let rows = || vec![row("fix-auth", WorktreeStatus::Ready, None)];
+    let mebibytes = |count: u64| vec![(session_id("fix-auth"), count << 20)];
+    let mut ui = Harness::new(80, 24);
+    ui.press("5").answer("worktrees", rows()).answer("disk", mebibytes(1)).shows("1.0 MiB");
+    assert!(!ui.wait(Duration::from_secs(30)).answer("worktrees", rows()).is_waiting_for("disk"));
+    ui.wait(Duration::from_secs(31)).answer("worktrees", rows()).answer("disk", mebibytes(9));
+    ui.shows("9.0 MiB").hides("1.0 MiB");
+}
+
+#[test]
+fn clearing_up_lists_what_goes_and_says_why_the_rest_stays() {
+    let worktree = |name: &str, reason: &str| Collected {
+        session_id: session_id(name),
+        name: name.into(),
+        reason: reason.into(),
+        disk_bytes: 12 << 20,
+    };
+    let kept = vec![worktree("tidy-logs", "it has newer changes")];
+    let mut plan = Collection { dry_run: true, removed: Vec::new(), kept };
+    let mut ui = busy_project(80, 24);
+    ui.press("C").answer("Finding work", plan.clone()).survives_any_size();
+    ui.shows("Nothing to remove").shows("tidy-logs: it has newer changes").press("enter");
+    assert_eq!(ui.changes(), [""; 0]);
+
+    plan.removed.push(worktree("bump-deps", "its work has landed"));
+    ui.press("C").answer("Finding work", plan).survives_any_size();
+    ui.shows("Remove 1 worktree and free 12.0 MiB?").shows("its work has landed");
+    assert_eq!(ui.press("enter").changes(), ["Removing worktrees"]);
 }
 
 #[test]
@@ -70,7 +103,7 @@ fn a_discard_names_its_target_and_warns_about_ignored_files() {
     ui.press("D")
         .answer("Looking through", Leftovers { kept: vec![".env".into()], lost: Vec::new() });
     assert_screen!("worktrees_discard", ui.screen());
-    assert_eq!(ui.changes(), [""; 0]);
+    assert_eq!(ui.survives_any_size().changes(), [""; 0]);
     assert_eq!(ui.press("enter").changes(), ["Discarding fix-auth"]);
 }
 
@@ -79,10 +112,8 @@ fn each_action_says_why_it_is_not_possible() {
     let mut ui = busy_project(100, 24);
     ui.press("U").shows("Nothing of fix-auth is integrated").press("j D").shows("still working");
     ui.press("G i").shows("restore it first");
-    assert_eq!(
-        ui.press("R k U").shows("Takes c0ffee12 back from main").press("enter").changes(),
-        ["Restoring old-idea", "Undoing bump-deps"]
-    );
+    ui.press("R k U").survives_any_size().shows("Takes c0ffee12 back from main");
+    assert_eq!(ui.press("enter").changes(), ["Restoring old-idea", "Undoing bump-deps"]);
 }
 
 #[test]
@@ -113,7 +144,7 @@ fn attempts_stand_side_by_side_and_one_is_kept() {
     ui.survives_any_size().press("l l d enter").answer("between", fix()).settle();
     ui.shows("− fix-auth  + fix-auth-3").shows("self.expires").hides("integrate");
     ui.press("esc K").shows("Keep only fix-auth-3?").shows("Discards fix-auth, fix-auth-2.");
-    assert_eq!(ui.press("enter").changes(), ["Keeping fix-auth-3"]);
+    assert_eq!(ui.survives_any_size().press("enter").changes(), ["Keeping fix-auth-3"]);
 }
 
 #[test]

@@ -48,6 +48,7 @@ fn comments_sit_under_their_lines_and_are_sent_together() {
     ui.keys("] j v j c")
         .shows("Comment on src/auth.rs:11-12")
         .type_text("Allow for skew")
+        .survives_any_size()
         .keys("enter");
     assert_eq!(ui.changes(), ["Saving the comment"]);
     let outdated =
@@ -58,9 +59,12 @@ fn comments_sit_under_their_lines_and_are_sent_together() {
         vec![comment(1, "11-12", "Allow for skew"), outdated],
     );
     assert_screen!("diff_comments", ui.keys("{").screen());
-    ui.keys("S").shows("Send 1 comment to fix-auth?").keys("enter");
+    ui.keys("S").survives_any_size().shows("Send 1 comment to fix-auth?").keys("enter");
     assert!(ui.is_waiting_for("Sending the comments"));
-    ui.keys("C s k e w enter x").shows("Delete the comment on src/auth.rs:11-12?");
+    ui.keys("C")
+        .survives_any_size()
+        .keys("s k e w enter x")
+        .shows("Delete the comment on src/auth.rs:11-12?");
 }
 
 #[test]
