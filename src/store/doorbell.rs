@@ -8,12 +8,15 @@ use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use notify::{RecommendedWatcher, RecursiveMode, Watcher};
+use rusqlite::Connection;
 use tokio::sync::watch;
 
 use super::{Store, locked};
 
 /// Catches a writer that died between its commit and the bell.
 const SLOW_POLL: Duration = Duration::from_secs(1);
+/// The same for a process that is open all day, since each wake-up is most of its idle cost.
+const IDLE_POLL: Duration = Duration::from_secs(5);
 /// For when the system has no file watch left to give.
 const UNWATCHED_POLL: Duration = Duration::from_millis(100);
 
@@ -97,8 +100,43 @@ impl Subscription {
     }
 }
 
+/// For a reader whose look at the store is costly: a poll counts only if something was committed.
+pub struct Commits {
+    bell: Subscription,
+    /// SQLite's data version means something only within one connection.
+    sql: Option<Connection>,
+    version: Option<i64>,
+}
+
+impl Commits {
+    /// Blocks until the bell rings or a poll is due. Returns whether the store changed.
+    pub fn wait(&mut self) -> bool {
+        let rang = self.bell.wait();
+        self.moved() || rang
+    }
+
+    fn moved(&mut self) -> bool {
+        let ask =
+            |sql: &Connection| sql.query_row("PRAGMA data_version", [], |row| row.get(0)).ok();
+        let version = self.sql.as_ref().and_then(ask);
+        std::mem::replace(&mut self.version, version) != version
+    }
+}
+
 impl Store {
     pub fn subscribe(&self, bell: Bell) -> Subscription {
+        self.listen(bell, SLOW_POLL)
+    }
+
+    pub fn commits(&self) -> Commits {
+        let bell = self.listen(Bell::Any, IDLE_POLL);
+        // A store that cannot be opened is reported by whatever reads it.
+        let mut commits = Commits { bell, sql: self.connect().ok(), version: None };
+        commits.moved();
+        commits
+    }
+
+    fn listen(&self, bell: Bell, poll: Duration) -> Subscription {
         let listener = self.doorbells.0[bell as usize].get_or_init(|| {
             let rings = Arc::<Rings>::default();
             Listener { watcher: self.watch(bell, Arc::clone(&rings)), rings }
@@ -106,7 +144,7 @@ impl Store {
         Subscription {
             rings: Arc::clone(&listener.rings),
             seen: listener.rings.tasks.subscribe(),
-            poll: if listener.watcher.is_some() { SLOW_POLL } else { UNWATCHED_POLL },
+            poll: if listener.watcher.is_some() { poll } else { UNWATCHED_POLL },
             polled: Instant::now(),
         }
     }

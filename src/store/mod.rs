@@ -23,7 +23,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rusqlite::{Connection, TransactionBehavior};
 
-pub use doorbell::{Bell, Subscription};
+pub use doorbell::{Bell, Commits, Subscription};
 pub use events::NewEvent;
 pub use lock::SessionLock;
 pub use sessions::NewSession;
@@ -149,7 +149,8 @@ impl Store {
 
     fn locate(&self, mut problem: Problem) -> Problem {
         let place = format!(" ({})", self.dir.join(connection::FILE_NAME).display());
-        if problem.code.starts_with("STORE_") && !problem.message.ends_with(&place) {
+        let is_about_store = problem.code.starts_with("STORE_") || problem.code == "DISK_FULL";
+        if is_about_store && !problem.message.ends_with(&place) {
             problem.message.push_str(&place);
         }
         problem

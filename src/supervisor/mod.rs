@@ -37,7 +37,7 @@ use crate::model::event::Payload;
 use crate::model::session::{Counts, SessionStatus};
 use crate::model::{Result, SessionId};
 use crate::redact::Redactor;
-use crate::store::{Bell, NewEvent, Store};
+use crate::store::{Bell, Commits, NewEvent, Store};
 
 #[derive(Clone)]
 pub struct Supervisor {
@@ -109,6 +109,11 @@ impl Supervisor {
     /// Returns what wakes on any change to the store, by any process.
     pub fn subscribe(&self) -> Subscription {
         self.store.subscribe(Bell::Any)
+    }
+
+    /// Like [`Self::subscribe`], but quieter while nothing happens.
+    pub fn commits(&self) -> Commits {
+        self.store.commits()
     }
 
     pub fn counts(&self) -> Result<Counts> {

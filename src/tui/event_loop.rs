@@ -18,8 +18,8 @@ use crate::model::text::count;
 use crate::model::{Context, Result, Timestamp};
 use crate::supervisor::Supervisor;
 
-/// How often to look for workers that died without a word.
-const RECOVERY_GAP: Duration = Duration::from_secs(5);
+/// Between looks for workers that died without a word. Under the idle poll, so that each poll looks.
+const RECOVERY_GAP: Duration = Duration::from_secs(4);
 /// How long a change in progress may take to finish once the cockpit has been told to end.
 const GRACE: Duration = Duration::from_secs(3);
 
@@ -219,8 +219,8 @@ fn watch_signals(sender: Sender<Message>) -> io::Result<()> {
 fn watch_store(supervisor: Supervisor, read_only: bool, sender: Sender<Message>) {
     /// Keeps a flood of commits from waking the UI thread for each one.
     const PAUSE: Duration = Duration::from_millis(20);
-    let mut subscription = supervisor.subscribe();
     thread::spawn(move || {
+        let mut commits = supervisor.commits();
         let mut recovered: Option<Instant> = None;
         // The first message covers what changed before the subscription.
         let mut changed = true;
@@ -233,7 +233,7 @@ fn watch_store(supervisor: Supervisor, read_only: bool, sender: Sender<Message>)
             if changed {
                 thread::sleep(PAUSE);
             }
-            changed = subscription.wait();
+            changed = commits.wait();
         }
     });
 }

@@ -18,7 +18,7 @@ const RETRY_AFTER: Duration = Duration::from_secs(60);
 const LATE_CREATION: Duration = Duration::from_secs(5);
 
 impl Supervisor {
-    /// It is called about once a second, on any thread. With nothing due, it costs one indexed read.
+    /// It is called as often as once a second, on any thread. With nothing due, it costs one indexed read.
     pub(in crate::supervisor) fn recover_sandboxes(&self) -> Result<()> {
         let due = self.orphans()?;
         if due.is_empty() {

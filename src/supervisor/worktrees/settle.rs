@@ -20,7 +20,7 @@ use crate::store::approvals::NewAuditEntry;
 use crate::supervisor::{SessionLock, Supervisor};
 
 impl Supervisor {
-    /// Completes or reports what a dead process left unfinished. It is called about once a second.
+    /// Completes or reports what a dead process left unfinished. It is called at every poll.
     pub(in crate::supervisor) fn recover_worktrees(&self) -> Result<()> {
         for id in self.store.read(|tx| tx.sessions_being_tested())? {
             if let Some(_lock) = self.store.lock_session(&id, Duration::ZERO)? {

@@ -114,3 +114,24 @@ fn a_search_finds_a_line_far_back_and_escape_codes_stay_text() {
     let mut terminal = Terminal::cockpit(&scratch, &[]);
     terminal.sees("5000").send("\r/NEEDLE\r").sees("needle ␛]0;title␇").send("G").sees("5000");
 }
+
+#[test]
+fn a_cockpit_that_gets_no_file_watch_still_follows_the_store() {
+    let scratch = Scratch::new();
+    scratch.write(scratch.store_dir().join("bells"), "not a folder");
+    let mut terminal = Terminal::cockpit(&scratch, &[]);
+    terminal.sees("mock-gated").send("3").sees("Nothing");
+    scratch.start("mock-gated", "write notes");
+    terminal.sees("write-notes");
+}
+
+#[test]
+fn a_commit_that_rang_no_bell_reaches_the_cockpit() {
+    let scratch = Scratch::new();
+    scratch.ok(&["run", "mock", "first"]);
+    crate::support::eventually("the worker's end", || scratch.workers().is_empty().then_some(()));
+    let mut terminal = Terminal::cockpit(&scratch, &[]);
+    terminal.sees("Turn 1 ended");
+    scratch.database().execute_batch("UPDATE sessions SET name = 'renamed'").unwrap();
+    terminal.sees("renamed");
+}
