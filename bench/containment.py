@@ -51,7 +51,8 @@ def session(bench: Bench) -> Row:
         contained, plain = side_by_side(
             lambda: project.anvil("run", "mock", "greet", "--sandbox", "bubblewrap"),
             lambda: project.anvil("run", "mock", "greet"),
-            bench.runs(21),
+            # A checkout's time varies by far more than the tenth that is being measured.
+            max(11, bench.runs(21)),
         )
     return Row(f"A mock session under bubblewrap, {files:,} files", contained, "uncontained", plain, "ms", 1.1)
 
