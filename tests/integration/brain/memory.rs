@@ -64,8 +64,8 @@ fn a_proposal_can_be_read_only_between_its_approval_and_its_retirement() {
     shop.ok(&["approvals", "audit", "--verify"]);
 }
 
-#[test]
-fn a_session_s_proposal_waits_for_a_verified_harvest() {
+/// The session `learn` has proposed a memory, and its tests fail until a file `fixed` exists.
+fn holding_a_proposal() -> Scratch {
     let shop = Scratch::new();
     let messages = [
         json!({ "id": 1, "method": "initialize", "params": { "protocolVersion": "2024-11-05", "capabilities": {}, "clientInfo": { "name": "x", "version": "1" } } }),
@@ -87,7 +87,12 @@ fn a_session_s_proposal_waits_for_a_verified_harvest() {
 
     shop.fails(&["run", "learner", "learn"], "TESTS_FAILED");
     assert_eq!((statuses(&shop), shop.pending(0)), (vec!["held".to_owned()], vec![]));
+    shop
+}
 
+#[test]
+fn a_session_s_proposal_waits_for_a_verified_harvest() {
+    let shop = holding_a_proposal();
     assert_eq!(
         shop.ok(&["sessions", "send", "learn", "fix it", "--wait"])["session"]["status"],
         "idle"
@@ -99,6 +104,14 @@ fn a_session_s_proposal_waits_for_a_verified_harvest() {
         (&json!("action"), &json!("proposal"), &json!("learn"))
     );
     assert!(!Mcp::start(&shop, &[]).everything_about("zebras").contains("Zebras"));
+}
+
+#[test]
+fn an_update_that_mends_the_tests_queues_the_proposal_too() {
+    let shop = holding_a_proposal();
+    shop.commit(&[("fixed", "")]);
+    shop.ok(&["worktrees", "update", "learn"]);
+    assert_eq!(statuses(&shop), ["proposed"]);
 }
 
 #[test]
