@@ -5,7 +5,7 @@ mod gitea;
 mod logins;
 mod merges;
 mod pushes;
-mod stand_in;
+pub mod stand_in;
 
 use std::os::unix::fs::PermissionsExt;
 

@@ -17,6 +17,8 @@ pub struct Scratch {
     pub home: PathBuf,
     /// Every command gets these variables and no others.
     pub env: Vec<(String, String)>,
+    /// The `anvil` that its methods run.
+    pub program: String,
 }
 
 impl Scratch {
@@ -49,7 +51,7 @@ impl Scratch {
         // With `ANVIL_CONNECTION=wire`, every request of the whole suite is serialised.
         let connection = std::env::var("ANVIL_CONNECTION").map(|kind| ("ANVIL_CONNECTION", kind));
         let env = env.into_iter().chain(connection).map(|(name, value)| (name.into(), value));
-        Self { folder, top, repo, home, env: env.collect() }
+        Self { folder, top, repo, home, env: env.collect(), program: ANVIL.into() }
     }
 
     pub fn set_env(&mut self, name: &str, value: &str) {
@@ -100,7 +102,7 @@ impl Scratch {
     }
 
     pub fn anvil(&self, args: &[&str]) -> Output {
-        self.command(ANVIL).args(args).output().unwrap()
+        self.command(&self.program).args(args).output().unwrap()
     }
 
     /// Runs `anvil --json`, and returns its exit code and answer.

@@ -1,18 +1,17 @@
-//! `kill -9` at seeded moments. `ANVIL_TEST_KILLS=200` makes these the long tests.
+//! `kill -9` of a cockpit, at seeded moments around a decision.
 
 use std::collections::BTreeSet;
-use std::io::read_to_string;
 use std::path::PathBuf;
-use std::process::Stdio;
 use std::time::Duration;
 
 use proptest::prelude::Rng;
-use proptest::test_runner::{RngAlgorithm, TestRng};
+use proptest::test_runner::TestRng;
 use rustix::process::Signal;
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use super::{random_for, setting};
 use crate::cockpit::pty::Terminal;
-use crate::support::{ANVIL, Scratch, eventually, kill, string};
+use crate::support::{Scratch, eventually, string};
 
 /// A project whose agent prints, and asks three times. It notes each command that it was allowed.
 struct Trial {
@@ -28,11 +27,11 @@ impl Trial {
         let step = r#"seq -f "line-$1-$step-%g." 300; ask "$1-$step" && echo "$1-$step""#;
         let script = format!("for step in 1 2 3; do {step} >> {}; done; true", ran.display());
         shop.gated_runtime("asker", &script);
-        Self { shop, ran, random: TestRng::from_seed(RngAlgorithm::ChaCha, &[7; 32]) }
+        Self { shop, ran, random: random_for(setting("ANVIL_TEST_SEED", 1), 0, "cockpit") }
     }
 
     fn rounds() -> impl Iterator<Item = String> {
-        let kills = std::env::var("ANVIL_TEST_KILLS").map_or(8, |count| count.parse().unwrap());
+        let kills = setting("ANVIL_TEST_KILLS", 8);
         (0..kills).map(|round| format!("round{round}"))
     }
 
@@ -61,33 +60,6 @@ impl Trial {
         let approved = self.approvals("approved");
         [ran, approved.as_array().unwrap().iter().map(|one| string(&one["summary"])).collect()]
     }
-}
-
-#[test]
-fn killing_a_worker_loses_nothing_shown_and_runs_nothing_unapproved() {
-    let mut trial = Trial::new();
-    for round in Trial::rounds() {
-        let (name, _) = trial.shop.start("asker", &round);
-        let mut follow = trial.shop.command(ANVIL);
-        follow.args(["sessions", "events", &name, "--follow", "--json"]);
-        let mut viewer = follow.stdout(Stdio::piped()).spawn().unwrap();
-        let output = viewer.stdout.take().unwrap();
-        let reader = std::thread::spawn(|| read_to_string(output).unwrap());
-        for _ in 0..trial.below(4) {
-            let verb = ["approve", "reject"][trial.below(2) as usize];
-            trial.shop.ok(&["approvals", verb, &string(&trial.shop.pending(1)[0]["id"])]);
-        }
-        trial.pause(80);
-        trial.shop.workers().into_iter().for_each(kill);
-
-        assert!(viewer.wait().unwrap().success());
-        let shown = reader.join().unwrap();
-        let shown: Vec<Value> = shown.lines().map(|line| line.parse().unwrap()).collect();
-        assert!(trial.shop.events(&name).starts_with(&shown), "{round} lost an event");
-        assert_eq!(trial.approvals("pending"), json!([]));
-    }
-    let [ran, approved] = trial.conclude();
-    assert!(ran.is_subset(&approved), "{ran:?} ran, and {approved:?} were approved");
 }
 
 #[test]
