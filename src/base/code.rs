@@ -236,6 +236,7 @@ codes! {
         ForgeUnreachable = "FORGE_UNREACHABLE",
         Git = "GIT",
         GitFailed = "GIT_FAILED",
+        GitKilled = "GIT_KILLED",
         GitNotInstalled = "GIT_NOT_INSTALLED",
         GitTimedOut = "GIT_TIMED_OUT",
         GitTooOld = "GIT_TOO_OLD",

@@ -6,8 +6,10 @@ use std::io::{Read, Seek};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
+use std::time::SystemTime;
 
-use super::{Repository, command};
+use super::remains::clear_lock;
+use super::{Index, Repository, command};
 use crate::base::{Cannot, Code, Problem, Result};
 
 /// `read-tree` refuses to overwrite the user's changes, and `update-ref` to move a branch that
@@ -23,16 +25,18 @@ shift 5
 
 : > "$index.anvil" || exit 1
 ln "$index.anvil" "$index.lock" || (set -C; : > "$index.lock") || { rm "$index.anvil"; exit 4; }
-trap 'rm -f "$index.draft" "$index.lock" "$index.anvil"' EXIT
+trap 'rm -f "$index.draft.lock" "$index.draft" "$index.lock" "$index.anvil"' EXIT
 [ "$(git "$@" symbolic-ref --quiet HEAD)" = "$ref" ] || exit 4
 export GIT_INDEX_FILE="$index.draft"
 draft() { [ ! -e "$index" ] || cp -p "$index" "$index.draft"; }
 
 draft || exit 1
 git "$@" update-index -q --ignore-submodules --refresh
-git "$@" read-tree --dry-run -m -u "$old" "$new" || exit 3
+[ $? -le 128 ] || exit 1
+git "$@" read-tree --dry-run -m -u "$old" "$new" || exit $(($? > 128 ? 1 : 3))
 if ! git "$@" read-tree -m -u "$old" "$new"; then
-    # A full disk or a filter stopped it halfway. The dry run found none of the user's changes here.
+    # A full disk, a filter or a kill stopped it halfway. The dry run found none of the user's changes here.
+    rm -f "$index.draft.lock"
     list="diff-tree -r -z --name-only --no-renames $old $new"
     git "$@" $list --diff-filter=A | xargs -0 rm -f --
     git "$@" $list --diff-filter=a | git "$@" checkout-index --force --index -z --stdin
@@ -43,7 +47,8 @@ mv "$index.draft" "$index"
 git "$@" update-ref -m "$reason" "$ref" "$new" "$old"
 status=$?
 # `git switch -c` takes no lock on the index, and may have left the branch meanwhile.
-if [ "$(git "$@" rev-parse HEAD)" != "$new" ]; then
+head=$(git "$@" rev-parse HEAD)
+if [ $? -le 128 ] && [ "$head" != "$new" ]; then
     draft && git "$@" read-tree -m -u "$new" "$old" && mv "$index.draft" "$index"
 fi
 [ $status = 0 ]
@@ -104,8 +109,21 @@ impl Repository {
         }
     }
 
-    /// Frees this checkout's index if a move was killed while it held it.
-    pub fn release_index(&self) -> Result<()> {
+    /// Removes the locks of a move of `branch` to `new`, if it was killed. It began at `began`.
+    pub fn release_branch(&self, branch: &str, new: &str, began: SystemTime) -> Result<()> {
+        let own = self.common_dir.join(format!("refs/heads/{branch}.lock"));
+        for lock in [self.git_dir()?.join("HEAD.lock"), own] {
+            // Git's lock holds what the ref is to become, as far as that was written.
+            let is_this_move =
+                || fs::read_to_string(&lock).is_ok_and(|it| new.starts_with(it.trim()));
+            clear_lock(&lock, |made| made >= began && is_this_move());
+        }
+        Ok(())
+    }
+
+    /// Frees this checkout's index if a move from `old` to `new` was killed while it held it, and
+    /// makes the files of that move agree with it.
+    pub fn release_index(&self, old: &str, new: &str) -> Result<()> {
         let index = self.git_dir()?.join("index");
         let [lock, mark, draft] = ["lock", "anvil", "draft"].map(|it| index.with_extension(it));
         let inode = |file: &Path| file.metadata().ok().map(|file| file.ino());
@@ -115,9 +133,15 @@ impl Repository {
         if inode(&mark) == inode(&lock) {
             // Git replaces the draft in one step, so it is whole unless its copy was cut short.
             let list = self.inert().env("GIT_INDEX_FILE", &draft).args(["ls-files", "--unmerged"]);
-            let is_whole = draft.metadata().is_ok_and(|it| it.len() > 0) && list.run().is_ok();
-            let kept = if is_whole { fs::rename(&draft, &index) } else { Ok(()) };
-            kept.and_then(|()| fs::remove_file(lock)).cannot("free the index")?;
+            if draft.metadata().is_ok_and(|it| it.len() > 0) && list.output()?.status.success() {
+                fs::rename(&draft, &index).cannot("free the index")?;
+            }
+            let held = Index::new(self, &self.checkout)?.through(&self.git_dir()?);
+            if index.exists() {
+                held.load(&index)?;
+            }
+            self.mend_files(&self.checkout, &held, old, new)?;
+            fs::remove_file(lock).cannot("free the index")?;
         }
         for file in [index.with_extension("draft.lock"), draft, mark] {
             let _usually_absent = fs::remove_file(file);

@@ -24,7 +24,7 @@ pub struct Content {
     pub encrypted: bool,
 }
 
-fn at(path: &GitPath) -> OsString {
+pub(super) fn at(path: &GitPath) -> OsString {
     OsString::from_iter(["--path=".as_ref(), path.as_path().as_os_str()])
 }
 

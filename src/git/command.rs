@@ -2,10 +2,12 @@
 
 use std::ffi::OsStr;
 use std::io::Write;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
 use super::ObjectId;
+use super::remains::presence_in;
 use super::watchdog::Objection;
 use crate::base::{Cannot, Code, Problem, Result};
 
@@ -86,6 +88,17 @@ pub(super) fn failure(said: &[u8]) -> Problem {
     Problem::new(Code::GitFailed, message)
 }
 
+/// Many of git's answers are a failure, so one that was killed must not pass for having said no.
+fn unless_killed(output: Output) -> Result<Output> {
+    match output.status.signal() {
+        Some(signal @ (libc::SIGKILL | libc::SIGTERM)) => {
+            Err(Problem::new(Code::GitKilled, format!("git was killed by signal {signal}"))
+                .hint("The system may be short of memory. Try again."))
+        }
+        _ => Ok(output),
+    }
+}
+
 impl Git {
     pub fn at(folder: &Path) -> Self {
         let mut command = command("git");
@@ -111,6 +124,12 @@ impl Git {
     #[must_use]
     pub(super) fn on_files(self, work_tree: &Path) -> Self {
         Self { work_tree: Some(work_tree.to_owned()), ..self.env("GIT_WORK_TREE", work_tree) }
+    }
+
+    /// Shares `lock` with git, so that it is not free before git has ended, even if Anvil dies.
+    pub fn holding(mut self, lock: &std::fs::File) -> Result<Self> {
+        self.command.stdin(lock.try_clone().cannot("share a lock with git")?);
+        Ok(self)
     }
 
     /// Lets the variables by which the user names a repository count.
@@ -192,6 +211,8 @@ impl Git {
         tracing::debug!("git {}", words(&self.command));
         if self.input.is_some() {
             self.command.stdin(Stdio::piped());
+        } else if let Some(presence) = self.work_tree.as_deref().and_then(presence_in) {
+            self.command.stdin(presence);
         }
         let mut child = match self.command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn() {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
@@ -211,7 +232,7 @@ impl Git {
                 scope.spawn(move || super::watchdog::watch(pid, work_tree, &ended, objection));
             let output = child.wait_with_output().cannot("run git");
             drop(running);
-            watchdog.join().ok().flatten().map_or(output, Err)
+            watchdog.join().ok().flatten().map_or(output, Err).and_then(unless_killed)
         })
     }
 

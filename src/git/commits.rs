@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use super::watchdog::Objection;
 use super::{Git, ObjectId, Repository, records};
@@ -199,18 +198,6 @@ impl Repository {
     pub fn set_ref(&self, name: &str, commit: &str) -> Result<()> {
         self.unlock_ref(name);
         self.plumbing().args(["update-ref", "-m", "anvil", name, commit]).run()
-    }
-
-    /// Removes the lock that a killed git left on a ref of Anvil's own. A live one holds it for moments.
-    pub fn unlock_ref(&self, name: &str) {
-        const STALE: Duration = Duration::from_secs(2);
-        let lock = self.common_dir.join(format!("{name}.lock"));
-        let made = || lock.metadata().and_then(|lock| lock.modified()).ok();
-        let Some(first) = made() else { return };
-        std::thread::sleep(STALE.saturating_sub(first.elapsed().unwrap_or_default()));
-        if made() == Some(first) {
-            let _git_will_say = std::fs::remove_file(&lock);
-        }
     }
 
     /// Returns the full names of the refs that match `arguments` of `git for-each-ref`.

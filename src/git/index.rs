@@ -105,7 +105,8 @@ impl Index {
             match self.add_all(paths) {
                 Ok(ignored) => refused.extend(ignored),
                 Err(problem)
-                    if problem.code == Code::GitTimedOut || refused.len() > MOST_REFUSED =>
+                    if matches!(problem.code, Code::GitTimedOut | Code::GitKilled)
+                        || refused.len() > MOST_REFUSED =>
                 {
                     return Err(problem);
                 }

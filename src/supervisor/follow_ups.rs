@@ -1,5 +1,7 @@
 //! What a person types into a conversation, and trying a turn again.
 
+use serde_json::Value;
+
 use super::serve::authorise;
 use super::steering::{ask_to_fix, send, send_whole, set_mode, set_model};
 use crate::agents::api::{ChannelMessage, SessionFailed, UserMessage};
@@ -74,15 +76,20 @@ pub(super) fn retry(cx: &Context, id: &SessionId) -> Result<()> {
 
 fn unfinished_message(cx: &Context, session: &Session) -> Result<String> {
     let endings = [TaskFailed::TYPE, SessionFailed::TYPE];
-    let kinds = [TaskStarted::TYPE, UserMessage::TYPE, ChannelMessage::TYPE, TaskCompleted::TYPE];
-    let kinds = [&endings[..], &kinds].concat();
+    let openings = [TaskStarted::TYPE, UserMessage::TYPE, ChannelMessage::TYPE];
+    let kinds = [&endings[..], &openings, &[TaskCompleted::TYPE]].concat();
     let newest = cx.store.read(|tx| tx.newest_events_of(&session.id, &kinds, 2))?;
     // A turn that failed before it took its message has an ending and no opening.
     let opening = match &newest[..] {
         [ending, before] if endings.contains(&&*ending.kind) => Some(before),
         newest => newest.first(),
     };
-    let taken = opening.and_then(|it| it.data["text"].as_str().or(it.data["input"].as_str()));
-    let unsent = session.unsent_messages.first().map(|message| message.text.as_str());
-    Ok(taken.or(unsent).unwrap_or(&session.goal).to_owned())
+    let text_of =
+        |data: &Value| data["text"].as_str().or(data["input"].as_str()).map(str::to_owned);
+    let taken = opening.and_then(|it| text_of(&it.data));
+    let unsent = session.unsent_messages.first().map(|message| message.text.clone());
+    // One that died in its harvest has two endings.
+    let last = cx.store.read(|tx| tx.newest_events_of(&session.id, &openings, 1))?;
+    let last = last.first().and_then(|it| text_of(&it.data));
+    Ok(taken.or(unsent).or(last).unwrap_or_else(|| session.goal.clone()))
 }

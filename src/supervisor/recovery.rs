@@ -15,7 +15,7 @@ use crate::sandboxes;
 use crate::sandboxes::api::SandboxStatus;
 use crate::sandboxes::tables::SandboxRecord;
 use crate::services;
-use crate::sessions::api::SessionStatus;
+use crate::sessions::api::{AgentKind, SessionStatus};
 use crate::worktrees;
 
 /// Call it at the start, and whenever a subscription's slow poll returns. With nothing to
@@ -71,10 +71,27 @@ fn recover_session(cx: &Context, id: &SessionId) -> Result<()> {
     if state.status.is_live() {
         end_leftovers(id, state.guard);
         let _already_gone = state.worker_folder.map(std::fs::remove_dir_all);
-        if agents::recover_defined(cx, id, &lock)? || requeue_unbegun(cx, id)? {
+        if agents::recover_defined(cx, id, &lock)?
+            || requeue_unbegun(cx, id)?
+            || take_back_unplaced(cx, id)?
+        {
             return Ok(());
         }
         abandon_turn(cx, id, SessionStatus::Interrupted, "Its worker died before the turn ended")?;
     }
     Ok(())
+}
+
+/// A start that died before it had recorded a worktree has answered nobody, and no turn could follow.
+fn take_back_unplaced(cx: &Context, id: &SessionId) -> Result<bool> {
+    let (session, goal) = cx.store.read(|tx| Ok((tx.session(id)?, tx.next_message(id)?)))?;
+    let is_unplaced = session.kind == AgentKind::Runtime
+        && session.turns == 0
+        && worktrees::find_worktree(cx, id)?.is_none();
+    if !is_unplaced || cx.store.write(|tx| tx.delete_session(id)).is_err() {
+        return Ok(false);
+    }
+    let originals = goal.iter().flat_map(|it| it.original.iter().chain(&it.attached));
+    originals.for_each(|name| cx.store.forget_original(name));
+    Ok(true)
 }

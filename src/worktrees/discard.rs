@@ -17,6 +17,7 @@ use super::tables::Unfinished;
 use super::unfinished::finish_work;
 use super::visits::require_vacant;
 use crate::base::{Code, Problem, Result, SessionId};
+use crate::git::await_git_in;
 use crate::protocol::Context;
 use crate::services;
 use crate::sessions;
@@ -63,10 +64,12 @@ pub(super) fn discard_held(cx: &Context, worktree: &Worktree) -> Result<Discard>
     }
     cx.store.begin(&worktree.session_id, &Unfinished::Removal)?;
     let discarded = save_and_remove(cx, worktree);
-    match &discarded {
-        Ok(_) => cx.store.finish(&worktree.session_id),
-        // It puts back what was set aside. If it fails too, the next command tries again.
-        Err(_) => drop(finish_work(cx, &worktree.session_id)),
+    if discarded.is_err() || Folder::has_remains(cx.project.repository()?, &worktree.first_name) {
+        // It puts back what was set aside, or removes the rest.
+        let _the_first_problem_is_reported = finish_work(cx, &worktree.session_id);
+    }
+    if discarded.is_ok() {
+        cx.store.finish(&worktree.session_id);
     }
     discarded
 }
@@ -255,6 +258,7 @@ pub(super) fn clear_remains(cx: &Context, worktree: &Worktree) -> Result<()> {
     }
     match Folder::open(repository, name, path) {
         Ok(remains) => {
+            await_git_in(path)?;
             let snapshot = remains.snapshot()?;
             let trees = Trees { old: base.clone(), new: remains.whole_tree(&snapshot)? };
             let label = format_args!("remains-{}", short_id(&trees.new));

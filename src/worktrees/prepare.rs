@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::api::{Uncommitted, Worktree, WorktreeStatus};
 use super::checks::set_up;
 use super::hooks::after_checkout;
-use super::lookup::{open_folder, recorded_trees, require_worktree};
+use super::lookup::{open_folder, recorded_review, recorded_trees, require_worktree};
 use super::review::uncommitted::{self, Changes};
 use super::review::{self, Folder, Placement, instructions};
+use super::tables::Unfinished;
 use super::unfinished::finish_work;
 use crate::base::event::{Observation, ObservationKind};
 use crate::base::text::first_few;
@@ -152,7 +153,7 @@ pub fn check_context_path(cx: &Context, base: &Base, path: &str) -> Result<()> {
     review::check_context_path(cx.project.repository()?, &base.commit, path)
 }
 
-/// It runs git, so ask before a session is stored: a kill in between would leave it no worktree.
+/// It runs git, so ask before a session is stored: a kill in between would lose that session.
 pub fn branch_prefix(cx: &Context, config: &Config) -> Result<String> {
     cx.project.repository()?.branch_prefix(config.worktree.branch_prefix.as_deref())
 }
@@ -199,9 +200,9 @@ pub fn create_worktree(
         pull_request: None,
         disk_bytes: None,
     };
-    // Recorded first, so that a checkout that is cut short can be discarded or restored.
+    // Recorded first, so that a checkout that is cut short can be cleared away and made again.
     cx.store.write(|tx| tx.create_worktree(&worktree, cx.root()))?;
-    let path = match create_folder(cx, config, &worktree) {
+    let path = match noting_creation(cx, &session.id, || create_folder(cx, config, &worktree)) {
         Ok(folder) => folder.path().to_owned(),
         Err(problem) => {
             return cx.store.write(|tx| tx.delete_worktree(&session.id)).and(Err(problem));
@@ -236,9 +237,30 @@ pub(super) fn create_folder(cx: &Context, config: &Config, worktree: &Worktree) 
     )
 }
 
+/// Runs the first checkout under a note, by which the next command clears up after a kill.
+fn noting_creation(
+    cx: &Context,
+    id: &SessionId,
+    create: impl FnOnce() -> Result<Folder>,
+) -> Result<Folder> {
+    cx.store.begin(id, &Unfinished::Creation)?;
+    let created = create();
+    cx.store.finish(id);
+    created
+}
+
+/// Returns whether its first checkout was cut short, so that nothing has ever been in it.
+fn is_unmade(cx: &Context, worktree: &Worktree) -> Result<bool> {
+    Ok(worktree.missing
+        && !worktree.adopted
+        && !Folder::has_remains(cx.project.repository()?, &worktree.first_name)
+        && recorded_review(cx, &worktree.session_id, None)?.is_none())
+}
+
 /// Refuses a follow-up whose worktree is discarded or gone.
 pub fn check_follow_up(cx: &Context, session: &Session) -> Result<()> {
-    open_folder(cx, &require_worktree(cx, &session.id)?).map(drop)
+    let worktree = require_worktree(cx, &session.id)?;
+    if is_unmade(cx, &worktree)? { Ok(()) } else { open_folder(cx, &worktree).map(drop) }
 }
 
 /// Makes the worktree active for a turn, and runs its set-up if that has not succeeded yet.
@@ -249,13 +271,19 @@ pub async fn prepare_worktree(
     _lock: &SessionLock,
 ) -> Result<Worktree> {
     finish_work(cx, &session.id)?;
-    let worktree = require_worktree(cx, &session.id)?;
+    let mut worktree = require_worktree(cx, &session.id)?;
+    let was_unmade = is_unmade(cx, &worktree)?;
+    if was_unmade {
+        let folder = noting_creation(cx, &session.id, || create_folder(cx, config, &worktree))?;
+        cx.store.write(|tx| tx.set_worktree_place(&session.id, folder.path(), cx.root()))?;
+        worktree = require_worktree(cx, &session.id)?;
+    }
     let mut folder = open_folder(cx, &worktree)?;
     if worktree.status != WorktreeStatus::Active {
         folder.mend(&worktree.branch)?;
         cx.store.write(|tx| tx.set_worktree_status(&session.id, WorktreeStatus::Active))?;
     }
-    let is_new = session.turns <= 1 && !folder.is_set_up();
+    let is_new = (session.turns <= 1 || was_unmade) && !folder.is_set_up();
     let is_untouched = |folder: &Folder| {
         Ok::<_, Problem>(
             folder.snapshot()?.tree == cx.project.repository()?.tree_of(folder.base())?,

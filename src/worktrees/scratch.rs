@@ -254,7 +254,7 @@ pub(super) fn remove_scratch(cx: &Context, intent: &Intent) -> Result<()> {
     Folder::remove_scratch(repository, name, path)?;
     match &intent.placeholder {
         Some(branch) if repository.tip(branch)?.as_ref() == Some(&intent.old) => {
-            repository.inert().args(["branch", "-D", "--", branch]).run()
+            repository.delete_branch(&repository.lock_entries()?, branch)?
         }
         _ => Ok(()),
     }

@@ -200,6 +200,7 @@ fn follow_commit(cx: &Context, worktree: &Worktree, from: &str, commit: &str) ->
             .try_for_each(|it| repository.set_ref(&landed, it))
             .map(|()| false);
     }
+    folder.undo_abandoned_switch()?;
     folder.strip_context()?;
     let snapshot = folder.snapshot()?;
     let merge = repository.merge(from, &snapshot.tree, commit)?;

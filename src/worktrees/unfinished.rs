@@ -1,4 +1,4 @@
-//! Finishes the update, discard or restore of a process that was killed. Each step can be repeated.
+//! Finishes or takes back what a killed process was doing to a worktree. Each step can be repeated.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use super::api::{Trees, Worktree, WorktreeChange, WorktreeStatus};
 use super::discard::clear_remains;
 use super::harvest::save_review;
 use super::lookup::{find_worktree, open_folder, recorded_review, worktree_event};
-use super::review::Shelf;
+use super::review::{Folder, Shelf};
 use super::settle::carry_review;
 use super::tables::Unfinished;
 use super::update::{move_worktree, record_update};
@@ -26,9 +26,14 @@ pub(super) fn finish_abandoned_work(cx: &Context) -> Result<()> {
 
 /// The caller holds the session's lock.
 pub(super) fn finish_work(cx: &Context, id: &SessionId) -> Result<()> {
-    let Some(worktree) = find_worktree(cx, id)? else { return Ok(()) };
+    let Some(worktree) = find_worktree(cx, id)? else {
+        cx.store.finish(id);
+        return Ok(());
+    };
     let is_discarded = worktree.status == WorktreeStatus::Discarded;
+    cx.project.repository()?.unlock_refs_of(&worktree.first_name);
     if let Ok(mut folder) = open_folder(cx, &worktree) {
+        folder.undo_abandoned_switch()?;
         folder.end_abandoned_command()?;
     }
     match cx.store.unfinished(id) {
@@ -36,7 +41,8 @@ pub(super) fn finish_work(cx: &Context, id: &SessionId) -> Result<()> {
         Some(Unfinished::Update { from, to, base, summary }) => {
             finish_update(cx, &worktree, &Trees { old: from, new: to }, &base, summary)?;
         }
-        Some(Unfinished::Removal) | None => {}
+        Some(Unfinished::Creation) => clear_half_made(cx, &worktree)?,
+        Some(Unfinished::Removal | Unfinished::Switch) | None => {}
     }
     if !Shelf::of(cx.project.repository()?, &worktree.first_name).is_empty()
         && let Ok(folder) = open_folder(cx, &worktree)
@@ -48,6 +54,19 @@ pub(super) fn finish_work(cx: &Context, id: &SessionId) -> Result<()> {
     }
     cx.store.finish(id);
     Ok(())
+}
+
+fn clear_half_made(
+    cx: &Context,
+    Worktree { first_name, path, branch, .. }: &Worktree,
+) -> Result<()> {
+    let repository = cx.project.repository()?;
+    if Folder::open(repository, first_name, path).is_ok() {
+        return Ok(());
+    }
+    // Without Anvil's notes, it has not come as far as the branch.
+    let branch = Folder::has_remains(repository, first_name).then_some(branch.as_str());
+    Folder::forget(repository, first_name, path, branch)
 }
 
 fn finish_update(

@@ -170,8 +170,18 @@ pub(super) fn move_worktree(
     pin(cx, &name, &held, from.head.as_deref())?;
     let _the_goal_will_do = keep_commit_messages(cx, worktree);
     folder.mend(&worktree.branch)?;
+    // Any note brings the next command here, and an update's says more.
+    let id = &worktree.session_id;
+    let is_unnoted = cx.store.unfinished(id).is_none();
+    if is_unnoted {
+        cx.store.begin(id, &Unfinished::Switch)?;
+    }
     folder.switch(from, base, tree)?;
-    folder.set_head(&worktree.branch, base)
+    folder.set_head(&worktree.branch, base)?;
+    if is_unnoted {
+        cx.store.finish(id);
+    }
+    Ok(())
 }
 
 /// Fails if giving the folder the files of `tree` would overwrite something that no snapshot holds.

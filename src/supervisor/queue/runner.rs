@@ -156,7 +156,9 @@ fn take_up(cx: &Context, task: &TaskRecord, limit: usize) -> Result<()> {
     tracing::warn!(task = %task.id, %problem, "a task did not start");
     cx.store.write(|tx| {
         // It may have met the git that a killed runner left at work.
-        if problem.code == Code::GitFailed && tx.count_false_start(&task.id, GIT_FAILURE_WEIGHT)? {
+        if matches!(problem.code, Code::GitFailed | Code::GitKilled)
+            && tx.count_false_start(&task.id, GIT_FAILURE_WEIGHT)?
+        {
             return Ok(());
         }
         tx.fail_task(&task.id, &cx.redactor().text(&problem.with_hint()))

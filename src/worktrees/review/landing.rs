@@ -215,8 +215,11 @@ impl Landing {
     /// Returns whether a noted move happened. If only its last step is missing, takes that step.
     pub fn conclude(&self, intent: &Intent) -> Result<bool> {
         let Intent { branch, old, new: Some(new), .. } = intent else { return Ok(false) };
-        if let Some(checkout) = intent.checkout.as_ref().filter(|it| it.as_path().exists()) {
-            self.repository.seen_from(checkout.as_path()).release_index()?;
+        let checkout = intent.checkout.as_ref().map(SavedPath::as_path).filter(|it| it.exists());
+        let there = checkout.map(|checkout| self.repository.seen_from(checkout));
+        there.iter().try_for_each(|there| there.release_index(old, new))?;
+        if let Ok(began) = note_path(&self.repository).metadata().and_then(|note| note.modified()) {
+            there.as_ref().unwrap_or(&self.repository).release_branch(branch, new, began)?;
         }
         let Some(tip) = self.repository.tip(branch)? else { return Ok(false) };
         if tip != *old {

@@ -13,6 +13,10 @@ const FOLDER: &str = "unfinished";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Unfinished {
+    /// The first checkout. What is half made is removed, and the next turn makes it.
+    Creation,
+    /// The folder gets other files. Its own note says which.
+    Switch,
     /// A discard or a restore. The worktree's status says which way to finish it.
     Removal,
     /// The files go from the tree `from` to the tree `to`, on the new base `base`.

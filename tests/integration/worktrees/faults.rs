@@ -18,7 +18,7 @@ fn a_checkout_that_is_cut_short_can_be_restored() {
     scratch.git(&["config", "--unset", "filter.fatal.smudge"]);
 
     assert_eq!(scratch.wait("cut")["session"]["status"], "interrupted");
-    scratch.fails(&["worktrees", "harvest", "cut"], "WORKTREE_INCOMPLETE");
+    scratch.fails(&["worktrees", "harvest", "cut"], "WORKTREE_MISSING");
     scratch.ok(&["worktrees", "restore", "cut"]);
     assert_eq!(files(&scratch.ok(&["worktrees", "harvest", "cut"])), [""; 0]);
 }

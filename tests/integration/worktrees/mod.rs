@@ -19,6 +19,7 @@ mod operations;
 mod programs;
 mod queue;
 mod races;
+mod remains;
 mod repositories;
 mod reviewing;
 mod rewinding;

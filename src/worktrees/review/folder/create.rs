@@ -95,8 +95,9 @@ impl Folder {
     }
 
     fn register(&mut self, branch: Option<&str>) -> Result<()> {
-        let _lock = self.lock_entries()?;
-        let git = self.repository.inert().args(["worktree", "add", "--quiet", "--no-checkout"]);
+        let lock = self.lock_entries()?;
+        let git = self.repository.inert().holding(&lock)?;
+        let git = git.args(["worktree", "add", "--quiet", "--no-checkout"]);
         let git = match branch {
             Some(branch) => git.args(["--no-track", "-b", branch]),
             None => git.arg("--detach"),
@@ -110,8 +111,7 @@ impl Folder {
 
     /// Git fails when it meets another worktree's half-written entry.
     pub(super) fn lock_entries(&self) -> Result<File> {
-        let lock = File::create(self.repository.common_dir.join("anvil/worktrees.lock"));
-        lock.and_then(|lock| lock.lock().map(|()| lock)).cannot("lock the list of worktrees")
+        self.repository.lock_entries()
     }
 
     /// git-crypt looks for its keys in each worktree's own git directory. A link ends with

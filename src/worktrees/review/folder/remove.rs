@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Folder, private_folder};
 use crate::base::{Cannot, Result};
-use crate::git::Repository;
+use crate::git::{Repository, await_git_in};
 
 impl Folder {
     /// Returns whether anything is left of the worktree's making or removal.
@@ -30,30 +30,57 @@ impl Folder {
         path: &Path,
         branch: Option<&str>,
     ) -> Result<()> {
-        let mut folder = Self::remembered(repository, name, path);
-        if folder.is_ours() && folder.memory.prepared_at.is_none() {
+        let mut folder = Self::abandoned(repository, name, path)?;
+        if folder.memory.born.is_none() && folder.memory.entry.is_empty() {
+            let _only_if_it_is_empty = fs::remove_dir(path);
+        } else if folder.is_ours() && folder.memory.prepared_at.is_none() {
             folder.memory.entry = folder.linked_entry().unwrap_or(folder.memory.entry);
             return folder.remove(branch);
         }
         folder.unregister(branch)
     }
 
+    /// Returns it once no git of a dead Anvil writes there any more.
+    fn abandoned(repository: &Repository, name: &str, path: &Path) -> Result<Self> {
+        let folder = Self::remembered(repository, name, path);
+        if Self::has_remains(repository, name) && !folder.memory.is_adopted {
+            drop(folder.lock_entries()?);
+            await_git_in(path)?;
+        }
+        Ok(folder)
+    }
+
+    /// Removes the entries of a `git worktree add` that was killed before it had linked the folder.
+    /// Git puts a number after a name that is taken.
+    fn remove_unlinked_entries(&self) -> Result<()> {
+        let entries = fs::read_dir(self.repository.common_dir.join("worktrees"));
+        let is_unlinked = |entry: &PathBuf| {
+            let name = entry.file_name().unwrap_or_default().to_string_lossy();
+            let named = fs::read_to_string(entry.join("gitdir")).unwrap_or_default();
+            name.strip_prefix(&self.name).is_some_and(|it| it.bytes().all(|it| it.is_ascii_digit()))
+                && (named.is_empty() || Path::new(named.trim_end()).parent() == Some(&self.path))
+        };
+        let entries = entries.into_iter().flatten().flatten().map(|entry| entry.path());
+        entries.filter(is_unlinked).try_for_each(|entry| remove_all(&entry))
+    }
+
     fn unregister(&self, branch: Option<&str>) -> Result<()> {
         if self.memory.is_adopted {
             return Self::let_go(&self.repository, &self.name);
         }
-        let _lock = self.lock_entries()?;
+        let lock = self.lock_entries()?;
         // After `git worktree move` or a prune, the entry may be that of a folder that lives on.
         let named = fs::read_to_string(self.entry().join("gitdir")).unwrap_or_default();
         let named = self.entry().join(named.trim_end());
         let lives_on = named.is_file() && named.parent() != Some(&self.path);
         if !self.memory.entry.is_empty() && !lives_on {
             remove_all(&self.entry())?;
+        } else if self.memory.born.is_some() && self.memory.prepared_at.is_none() {
+            self.remove_unlinked_entries()?;
         }
         if let Some(branch) = branch {
-            self.repository.unlock_ref(&format!("refs/heads/{branch}"));
             // Git refuses if the branch is checked out somewhere, and then it should stay.
-            self.repository.inert().args(["branch", "-D", "--", branch]).output()?;
+            let _refused = self.repository.delete_branch(&lock, branch)?;
         }
         remove_all(&self.private())
     }
@@ -61,7 +88,7 @@ impl Folder {
     /// Removes a scratch worktree, however far its creation got. Its name is random, and Anvil
     /// noted it before it made the folder.
     pub fn remove_scratch(repository: &Repository, name: &str, path: &Path) -> Result<()> {
-        let mut folder = Self::remembered(repository, name, path);
+        let mut folder = Self::abandoned(repository, name, path)?;
         if folder.memory.entry.is_empty() {
             name.clone_into(&mut folder.memory.entry);
         }

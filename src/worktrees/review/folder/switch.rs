@@ -1,10 +1,11 @@
 //! Moves a worktree to another base, or gives it other files.
 
 use std::fs;
+use std::path::PathBuf;
 
 use super::{Folder, Snapshot};
-use crate::base::Result;
-use crate::git::{Git, ObjectId, Renames};
+use crate::base::{Cannot, Result};
+use crate::git::{Git, ObjectId, Renames, await_git_in};
 
 impl Folder {
     /// Gives the folder the files of `tree`, as uncommitted changes on the commit `base`.
@@ -12,8 +13,11 @@ impl Folder {
     pub fn switch(&mut self, from: Snapshot, base: &str, tree: &str) -> Result<()> {
         let index = from.index.through(&self.entry());
         if from.tree != tree {
+            let note = format!("{} {tree}\n", from.tree);
+            fs::write(self.switch_note(), note).cannot("note the switch")?;
             // Sparse patterns would remove the agent's files that lie outside them.
             index.git().args(["read-tree", "--reset", "-u", "--no-sparse-checkout", tree]).run()?;
+            fs::remove_file(self.switch_note()).cannot("remove a note")?;
         }
         index.git().args(["read-tree", "--reset", base]).run()?;
         if !self.memory.is_adopted {
@@ -32,6 +36,22 @@ impl Folder {
             let _ = fs::remove_file(old);
         }
         Ok(())
+    }
+
+    fn switch_note(&self) -> PathBuf {
+        self.private().join("switching")
+    }
+
+    /// Puts back the files of a switch that was cut short. The caller holds the session's lock.
+    pub fn undo_abandoned_switch(&self) -> Result<()> {
+        let Ok(note) = fs::read_to_string(self.switch_note()) else { return Ok(()) };
+        if let Some((from, to)) = note.strip_suffix('\n').and_then(|it| it.split_once(' ')) {
+            await_git_in(&self.path)?;
+            let index = self.baseline_index()?.through(&self.entry());
+            index.git().args(["read-tree", "--reset", from]).run()?;
+            self.repository.mend_files(&self.path, &index, from, to)?;
+        }
+        fs::remove_file(self.switch_note()).cannot("remove a note")
     }
 
     /// Puts Anvil's `branch` at `commit`, and makes `git status` count from there. No file changes.

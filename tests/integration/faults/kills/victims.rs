@@ -19,9 +19,9 @@ struct Process {
 
 /// A process that is ending, or has ended, has no environment.
 fn lives_in(shop: &Scratch, pid: i32) -> bool {
-    let mark = format!("HOME={}", shop.home.display());
+    let mark = format!("HOME={}\0", shop.home.display());
     let variables = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-    text(&variables).split('\0').any(|variable| variable == mark)
+    memchr::memmem::find(&variables, mark.as_bytes()).is_some()
 }
 
 fn processes(shop: &Scratch) -> Vec<Process> {
@@ -97,13 +97,16 @@ pub fn kill_one(shop: &Scratch, choice: usize) -> Option<String> {
 /// Returns once the project has no process. What never ends by itself is a fault.
 pub fn await_rest(shop: &Scratch) {
     let started = Instant::now();
+    let oldest = || processes(shop).into_iter().next();
     // A process has no environment while it starts a program, so one look is not enough.
-    while !(processes(shop).is_empty() && processes(shop).is_empty()) {
-        if started.elapsed() > Duration::from_secs(120) {
-            let left = processes(shop);
-            left.iter().for_each(|it| signal_with_group(it.pid, Signal::KILL));
-            panic!("these never ended: {:?}", Vec::from_iter(left.iter().map(|it| it.role)));
+    while let Some(one) = oldest().or_else(oldest) {
+        while lives_in(shop, one.pid) {
+            if started.elapsed() > Duration::from_secs(120) {
+                let left = processes(shop);
+                left.iter().for_each(|it| signal_with_group(it.pid, Signal::KILL));
+                panic!("these never ended: {:?}", Vec::from_iter(left.iter().map(|it| it.role)));
+            }
+            std::thread::sleep(Duration::from_millis(10));
         }
-        std::thread::sleep(Duration::from_millis(15));
     }
 }
