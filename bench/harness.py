@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import json
 import os
+import re
 import statistics
 import subprocess
 import tempfile
@@ -130,8 +131,9 @@ class Project:
         self.await_workers()
 
     def await_workers(self) -> None:
-        """A worker indexes after its turn, which would disturb the next measurement."""
-        while f"__worker {self.repo} " in self.run("ps", "-A", "-ww", "-o", "args="):
+        """Indexing after a turn, or the making of a spare, would disturb the next measurement."""
+        ours = re.compile(f"__(worker|spare) {re.escape(str(self.repo))}\\s")
+        while ours.search(self.run("ps", "-A", "-ww", "-o", "args=")):
             time.sleep(0.1)
 
 

@@ -1,4 +1,4 @@
-"""Creating a worktree and harvesting one, each beside the git commands that do the bare job."""
+"""Harvesting a worktree, beside the git commands that do the bare job."""
 
 from __future__ import annotations
 
@@ -19,24 +19,12 @@ def rows(bench: Bench) -> Iterator[Row]:
     with bench.project(files) as project:
         project.run("git", "gc", "--quiet")
         project.runtime("idle", ["true"])
-        pairs = [(create(project), add_worktree(project, run)) for run in range(RUNS)]
-        ours, peer = (statistics.median(times) for times in zip(*pairs, strict=True))
-        yield Row(f"Creating a worktree of {files:,} files", ours, "`git worktree add`", peer, "ms", 1.1)
+        project.anvil("run", "idle", "wait")
+        project.await_workers()
+        project.run("git", "worktree", "add", "--quiet", "-b", "peer-0", project.top / "peer-0")
         ours, peer = harvests(project, edits)
         work = f"A harvest of {edits:,} edits in {files:,} files"
         yield Row(work, ours, "`git add -A && git write-tree`", peer, "ms", 2)
-
-
-def create(project: Project) -> float:
-    """Times the whole command, which also records a session and starts its worker."""
-    elapsed = milliseconds(lambda: project.anvil("run", "idle", "wait", "--detach"))
-    project.anvil("sessions", "wait", project.anvil("sessions", "list")["sessions"][0]["name"])
-    return elapsed
-
-
-def add_worktree(project: Project, run: int) -> float:
-    path = project.top / f"peer-{run}"
-    return milliseconds(lambda: project.run("git", "worktree", "add", "--quiet", "-b", path.name, path))
 
 
 def harvests(project: Project, edits: int) -> tuple[float, float]:

@@ -41,15 +41,19 @@ impl Project {
     pub(super) fn localise(&self, mut config: Config, tables: &[Source]) -> Config {
         let Some(area) = &self.area else { return config };
         let own = tables.iter().filter(|it| it.trusted && self.is_of_area(it, "config.toml"));
-        let mut globs = Vec::new();
+        let (mut copy, mut warm) = (Vec::new(), Vec::new());
         for layer in own.filter_map(|source| parse::<Config>(&source.name, &source.text).ok()) {
             config.area_lines.extend(layer.commands.into_values().chain(layer.worktree.setup));
             config.area_lines.extend(layer.services.into_values());
             if !layer.worktree.copy.is_empty() {
-                globs = layer.worktree.copy;
+                copy = layer.worktree.copy;
+            }
+            if !layer.worktree.warm.is_empty() {
+                warm = layer.worktree.warm;
             }
         }
-        for (glob, written) in config.worktree.copy.iter_mut().zip(&globs) {
+        let copied = config.worktree.copy.iter_mut().zip(&copy);
+        for (glob, written) in copied.chain(config.worktree.warm.iter_mut().zip(&warm)) {
             if from_home(written).is_relative() {
                 let (mut from, mut rest) = (Path::new(area), glob.as_str());
                 while let Some((above, after)) = from.parent().zip(rest.strip_prefix("../")) {

@@ -98,6 +98,7 @@ pub(super) fn settle(
     let (in_checkout, in_home) = (Some(checkout), Some(home.as_path()));
     read.each("worktree.folder", None, &mut config.worktree.folder)?;
     read.each("worktree.copy", in_checkout, &mut config.worktree.copy)?;
+    read.each("worktree.warm", in_checkout, &mut config.worktree.warm)?;
     read.each("containment.read", None, &mut config.containment.read)?;
     read.each("containment.network.authority", None, &mut config.containment.network.authority)?;
     let read = Reader { sources: rows, checkout };

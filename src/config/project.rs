@@ -3,11 +3,13 @@
 use std::io::{ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use serde::Deserialize;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
+use super::stamp::Version;
 use super::write_file;
 use crate::base::{Cannot, Code, Problem, Result};
 use crate::git::Repository;
@@ -134,8 +136,24 @@ impl Project {
             return Ok(false);
         }
         let Some(repository) = &self.repository else { return Ok(true) };
-        let tracked = repository.tracked(&steps[..1])?;
+        let tracked = self.tracked_below(repository, steps[0])?;
         Ok(!tracked.iter().any(|known| steps.iter().any(|step| known.eq_ignore_ascii_case(step))))
+    }
+
+    /// Git reads its whole index to answer, so the last answer stands until that changes.
+    fn tracked_below(&self, repository: &Repository, top: &str) -> Result<Vec<String>> {
+        type Question = (PathBuf, Version);
+        static LAST: Mutex<Option<(Question, Vec<String>)>> = Mutex::new(None);
+        let Some(version) = self.index_version() else { return repository.tracked(&[top]) };
+        let (question, last) = ((self.root.join(top), version), || {
+            LAST.lock().unwrap_or_else(PoisonError::into_inner)
+        });
+        if let Some((_, answer)) = last().as_ref().filter(|(asked, _)| *asked == question) {
+            return Ok(answer.clone());
+        }
+        let answer = repository.tracked(&[top])?;
+        *last() = Some((question, answer.clone()));
+        Ok(answer)
     }
 }
 

@@ -13,7 +13,7 @@ use crate::base::Result;
 pub struct Stamp {
     texts: Vec<Result<Option<String>>>,
     /// Of `.anvil/` and git's index, which say whose each file is.
-    places: [Option<(u64, i64, i64)>; 2],
+    places: [Option<Version>; 2],
     trust_records: usize,
 }
 
@@ -26,22 +26,27 @@ impl Stamp {
     }
 }
 
+/// A file's inode and change time.
+pub(super) type Version = (u64, i64, i64);
+
+fn version(path: &Path) -> Option<Version> {
+    path.symlink_metadata().ok().map(|found| (found.ino(), found.ctime(), found.ctime_nsec()))
+}
+
 impl Project {
+    pub(super) fn index_version(&self) -> Option<Version> {
+        version(&self.linked_git_dir().unwrap_or_else(|| self.root.join(".git")).join("index"))
+    }
+
     pub fn stamp(&self) -> Stamp {
         let folders = [&self.user_config_dir, &self.root.join(FOLDER), &self.private_folder()];
         let files = folders.into_iter().flat_map(|folder| FILE_NAMES.map(|name| folder.join(name)));
         let files = files.chain([self.root.join(".anymo/runtimes.toml"), self.secrets_file()]);
         let of_area = FILE_NAMES.iter().filter_map(|name| self.area_files(name));
         let files = files.chain(of_area.flat_map(|(shared, own)| [self.root.join(shared), own]));
-        let version = |path: &Path| {
-            path.symlink_metadata()
-                .ok()
-                .map(|found| (found.ino(), found.ctime(), found.ctime_nsec()))
-        };
-        let git_dir = self.linked_git_dir().unwrap_or_else(|| self.root.join(".git"));
         Stamp {
             texts: files.map(|path| read_text(&path)).collect(),
-            places: [version(&self.root.join(FOLDER)), version(&git_dir.join("index"))],
+            places: [version(&self.root.join(FOLDER)), self.index_version()],
             trust_records: self.store_dir.join("trusted").read_dir().map_or(0, Iterator::count),
         }
     }

@@ -25,8 +25,8 @@ const MOST_REFUSED: usize = 50;
 
 pub struct Index {
     folder: TempDir,
-    repository: Repository,
-    git_dir: PathBuf,
+    pub(super) repository: Repository,
+    pub(super) git_dir: PathBuf,
     work_tree: PathBuf,
 }
 

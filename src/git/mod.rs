@@ -17,6 +17,7 @@ mod merge;
 mod object;
 mod path;
 mod programs;
+mod recipe;
 mod remains;
 mod remotes;
 mod repository;

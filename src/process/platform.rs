@@ -37,6 +37,13 @@ pub fn adopt_orphans() -> io::Result<bool> {
     Ok(!IS_MAC)
 }
 
+/// Gives this process and its children the lowest priority. It must have a session of its own.
+pub fn give_way() {
+    let _stays_as_it_is = rustix::process::nice(19);
+    // Linux may share the processor among sessions first, whatever their processes' priority.
+    let _not_everywhere = (!IS_MAC).then(|| std::fs::write("/proc/self/autogroup", "19"));
+}
+
 /// Returns a path to this process's program that works after its file was deleted.
 pub fn deleted_program() -> Option<PathBuf> {
     (!IS_MAC).then(|| format!("/proc/{}/exe", std::process::id()).into())

@@ -26,6 +26,7 @@ use crate::sessions::api::SessionStatus;
 use crate::store::SessionLock;
 use crate::supervisor::link::{self, ERRAND_COMMAND, LINK_COMMAND};
 use crate::supervisor::{self, OPERATION_COMMAND, QUEUE_COMMAND, WORKER_COMMAND};
+use crate::worktrees;
 
 /// Runs a hidden command, or returns `None` if `args` name none. They bypass clap, since their
 /// arguments are data.
@@ -45,6 +46,7 @@ pub fn dispatch(args: &[OsString]) -> Option<ExitCode> {
         (crate::notices::NOTIFIER_COMMAND, [root]) => finish(
             SessionLock::inherit().and_then(|lock| supervisor::run_notifier(Path::new(root), lock)),
         ),
+        (worktrees::SPARE_COMMAND, [root, like @ ..]) => finish(renew_spare(Path::new(root), like)),
         (OPERATION_COMMAND, [root, session]) => {
             finish(operate(Path::new(root), &session.to_str()?.to_owned().into()))
         }
@@ -98,6 +100,16 @@ fn work(root: &Path, session: SessionId) -> Result<()> {
     // Indexing waits until the turn is over, and gives way to everything else.
     let _stays_as_it_is = rustix::process::nice(19);
     brain::index_events(cx, INDEXING).map(drop)
+}
+
+/// `like` is a worktree, followed by its warm folders.
+fn renew_spare(root: &Path, like: &[OsString]) -> Result<()> {
+    let lock = SessionLock::inherit()?;
+    worktrees::stand_back();
+    let cx = &supervisor::open(root, Caller::Process)?;
+    let _the_spare_matters_more = supervisor::start_log(cx);
+    let warm = Vec::from_iter(like.iter().skip(1).map(|it| it.to_string_lossy().into_owned()));
+    worktrees::renew_spare(cx, &lock, like.first().map(Path::new), &warm)
 }
 
 fn operate(root: &Path, session: &SessionId) -> Result<()> {

@@ -54,6 +54,7 @@ pub fn collect(cx: &Context, dry_run: bool) -> Result<Collection> {
         let name = worktree.name;
         list.push(Collected { session_id: id, name, reason, disk_bytes, warnings });
     }
+    collection.spare = super::spares::collect(cx, dry_run)?;
     Ok(collection)
 }
 

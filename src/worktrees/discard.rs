@@ -219,7 +219,7 @@ pub async fn restore(cx: &Context, held: &Held) -> Result<Vec<String>> {
         ..worktree.clone()
     };
     cx.store.write(|tx| tx.set_worktree_place(id, &worktree.path, cx.root()))?;
-    let mut folder = create_folder(cx, &config, &worktree)?;
+    let mut folder = create_folder(cx, &config, &worktree, None)?;
     after_checkout(cx, &config, session, &mut folder).await?;
     let tree = repository.tree_of(&saved)?;
     folder.switch(folder.snapshot()?, &worktree.base, &tree)?;

@@ -30,6 +30,7 @@ mod rewind;
 mod scratch;
 mod series;
 mod settle;
+mod spares;
 pub mod tables;
 mod undo;
 mod unfinished;
@@ -71,6 +72,7 @@ pub use self::read::{
 };
 pub use self::rewind::{checkpoints, rewind};
 pub use self::settle::recover_worktrees;
+pub use self::spares::{SPARE_COMMAND, renew_spare, stand_back};
 pub use self::undo::undo;
 pub use self::update::{resolve_request, update};
 pub use self::visits::{enter, leave, present_worktree};

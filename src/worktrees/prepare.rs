@@ -10,7 +10,8 @@ use super::checks::set_up;
 use super::hooks::after_checkout;
 use super::lookup::{open_folder, recorded_review, recorded_trees, require_worktree};
 use super::review::uncommitted::{self, Changes};
-use super::review::{self, Folder, Placement, instructions};
+use super::review::{self, Folder, Placement, Provisions, Spare, instructions};
+use super::spares;
 use super::tables::Unfinished;
 use super::unfinished::finish_work;
 use crate::base::event::{Observation, ObservationKind};
@@ -200,14 +201,22 @@ pub fn create_worktree(
         pull_request: None,
         disk_bytes: None,
     };
+    let claimed = spares::claim(cx, config);
+    let parent = config.worktree.parent(repository);
+    let spare = claimed.as_ref().and_then(|_| Spare::open(repository, &parent, &base.commit));
     // Recorded first, so that a checkout that is cut short can be cleared away and made again.
     cx.store.write(|tx| tx.create_worktree(&worktree, cx.root()))?;
-    let path = match noting_creation(cx, &session.id, || create_folder(cx, config, &worktree)) {
-        Ok(folder) => folder.path().to_owned(),
+    let create = || create_folder(cx, config, &worktree, spare);
+    let folder = match noting_creation(cx, &session.id, create) {
+        Ok(folder) => folder,
         Err(problem) => {
             return cx.store.write(|tx| tx.delete_worktree(&session.id)).and(Err(problem));
         }
     };
+    if let Err(problem) = spares::replenish(cx, config, claimed, &folder) {
+        tracing::warn!(%problem, "no spare is being made");
+    }
+    let path = folder.path().to_owned();
     if path != worktree.path {
         cx.store.write(|tx| tx.set_worktree_place(&session.id, &path, cx.root()))?;
     }
@@ -226,15 +235,23 @@ pub fn create_worktree(
     Ok(Worktree { path, ..worktree })
 }
 
-pub(super) fn create_folder(cx: &Context, config: &Config, worktree: &Worktree) -> Result<Folder> {
+pub(super) fn create_folder(
+    cx: &Context,
+    config: &Config,
+    worktree: &Worktree,
+    spare: Option<Spare>,
+) -> Result<Folder> {
     let Worktree { first_name: name, path, branch, base, .. } = worktree;
     let placement = Placement { name, path, branch: Some(branch), commit: base };
     let repository = cx.project.repository()?;
-    Folder::create(
-        repository,
-        &placement,
-        &instructions::added_to(repository, &config.worktree.copy)?,
-    )
+    let copy = &instructions::added_to(repository, &config.worktree.copy)?;
+    let provisions = Provisions { copy, warm: &config.worktree.warm, spare };
+    let (folder, notices) = Folder::create_with(repository, &placement, provisions)?;
+    for notice in notices {
+        let notice = Observation::new(ObservationKind::Notice, notice);
+        let _the_worktree_matters_more = cx.record(&worktree.session_id, &notice);
+    }
+    Ok(folder)
 }
 
 /// Runs the first checkout under a note, by which the next command clears up after a kill.
@@ -274,7 +291,8 @@ pub async fn prepare_worktree(
     let mut worktree = require_worktree(cx, &session.id)?;
     let was_unmade = is_unmade(cx, &worktree)?;
     if was_unmade {
-        let folder = noting_creation(cx, &session.id, || create_folder(cx, config, &worktree))?;
+        let folder =
+            noting_creation(cx, &session.id, || create_folder(cx, config, &worktree, None))?;
         cx.store.write(|tx| tx.set_worktree_place(&session.id, folder.path(), cx.root()))?;
         worktree = require_worktree(cx, &session.id)?;
     }

@@ -133,7 +133,7 @@ pub enum Command {
         #[arg(long, short)]
         yes: bool,
     },
-    /// Discard the worktrees whose work has landed
+    /// Discard the worktrees whose work has landed, and the spare
     Gc {
         /// Only say what would go
         #[arg(long, short = 'n')]

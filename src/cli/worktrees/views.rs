@@ -253,5 +253,9 @@ pub fn collection(collection: &Collection) -> String {
                 [it.name.clone(), verb.to_owned(), disk_size(it.disk_bytes), it.reason.clone()]
             })
         });
-    table(["name", "outcome", "disk", "because"], rows, "No worktrees to look at.")
+    let spare = collection.spare.iter().map(|it| {
+        let verb = verbs[usize::from(!it.removed)];
+        ["(spare)".into(), verb.to_owned(), disk_size(it.disk_bytes), it.reason.clone()]
+    });
+    table(["name", "outcome", "disk", "because"], rows.chain(spare), "No worktrees to look at.")
 }

@@ -52,6 +52,10 @@ pub struct SessionSettings {
 pub struct WorktreeSettings {
     /// Globs of untracked files to copy from the checkout.
     pub copy: Vec<String>,
+    /// Globs of ignored build folders, of which each worktree gets a copy.
+    pub warm: Vec<String>,
+    /// Whether to keep a worktree ready for the next session. Unset, it is done where it pays.
+    pub spare: Option<bool>,
     /// A shell line that runs once in a new worktree.
     pub setup: Option<String>,
     /// Where worktrees go, from the checkout.

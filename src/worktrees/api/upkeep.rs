@@ -61,12 +61,24 @@ pub struct Collected {
     pub warnings: Vec<String>,
 }
 
+/// What `gc` did, or would do, with the worktree that is kept ready for the next session.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CollectedSpare {
+    pub path: String,
+    pub removed: bool,
+    pub reason: String,
+    pub disk_bytes: u64,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Collection {
     pub dry_run: bool,
     pub removed: Vec<Collected>,
     pub kept: Vec<Collected>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spare: Option<CollectedSpare>,
 }
 
 impl Collection {

@@ -16,13 +16,15 @@ pub mod loan;
 mod names;
 pub mod replay;
 pub mod select;
+mod spare;
 pub mod uncommitted;
 
 pub use self::context::check_path as check_context_path;
 pub use self::flags::{inspect, warm_up};
 pub use self::folder::{
-    Folder, Placement, Shelf, Snapshot, Unsaved, Vacancy, Visitors, disk_bytes,
+    Folder, Placement, Provisions, Shelf, Snapshot, Unsaved, Vacancy, Visitors, disk_bytes,
 };
+pub use self::spare::Spare;
 
 /// Runs two pieces of work at once, since each mostly waits for git.
 pub fn in_parallel<A, B: Send>(

@@ -218,7 +218,7 @@ impl Scratch {
 impl Drop for Scratch {
     fn drop(&mut self) {
         self.workers().into_iter().for_each(kill);
-        self.hidden_commands(&["__notifier"]).into_iter().for_each(kill);
+        self.hidden_commands(&["__notifier", "__spare"]).into_iter().for_each(kill);
         // The folder of a failed test is its evidence.
         self.folder.disable_cleanup(std::thread::panicking());
     }

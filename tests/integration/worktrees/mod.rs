@@ -25,9 +25,11 @@ mod reviewing;
 mod rewinding;
 mod series;
 mod shapes;
+mod spares;
 mod uncommitted;
 mod unsaved;
 mod verdicts;
+mod warm;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};

@@ -5,7 +5,7 @@ use std::fs;
 use super::*;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Shape {
+pub(super) enum Shape {
     Alternates,
     Partial,
     Bare,
@@ -25,8 +25,8 @@ enum Shape {
 
 use Shape::*;
 
-const LAYOUTS: [Shape; 3] = [Bare, Linked, Named];
-const NEED_ONLY_GIT: [Shape; 8] = [
+pub(super) const LAYOUTS: [Shape; 3] = [Bare, Linked, Named];
+pub(super) const NEED_ONLY_GIT: [Shape; 8] = [
     Alternates,
     Partial,
     ConfiguredByVariables,
@@ -38,13 +38,13 @@ const NEED_ONLY_GIT: [Shape; 8] = [
 ];
 
 #[track_caller]
-fn shell(shop: &Scratch, line: &str) {
+pub(super) fn shell(shop: &Scratch, line: &str) {
     let output = shop.command("sh").args(["-ec", line]).output().unwrap();
     assert!(output.status.success(), "{line}: {output:?}");
 }
 
 /// Returns a project of these shapes, and what its tests must find because of them.
-fn build(shapes: &[Shape]) -> (Scratch, String) {
+pub(super) fn build(shapes: &[Shape]) -> (Scratch, String) {
     let (mut shop, has) = (Scratch::new(), |shape| shapes.contains(&shape));
     shop.commit(&[("app/list", "old\n"), ("app/plan", "old\n")]);
     shop.commit(&[("app/list", &lines(&[]))]);
@@ -166,16 +166,22 @@ fn story(shapes: &[Shape]) -> (Vec<String>, Vec<String>) {
     (files(&work.answer), landed.into())
 }
 
+pub(super) fn seed() -> u64 {
+    std::env::var("ANVIL_TEST_SEED").map_or(1, |seed| seed.parse().unwrap())
+}
+
+/// Tosses a coin.
+pub(super) fn draw(state: &mut u64) -> bool {
+    *state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+    *state >> 63 == 1
+}
+
 /// Tries each layout, and none, with a drawn half of `shapes` and then with the other half.
 fn try_combinations(shapes: &[Shape]) {
-    let seed = std::env::var("ANVIL_TEST_SEED").map_or(1, |seed| seed.parse().unwrap());
-    let (plain, mut state): (_, u64) = (story(&[]), seed);
+    let (plain, mut state) = (story(&[]), seed());
     assert_eq!(plain.1, [&lines(&[(1, "first"), (15, "user")]), "old\nmore\n", "new\n"]);
     for layout in LAYOUTS.map(Some).into_iter().chain([None]) {
-        let (one, other): (Vec<Shape>, _) = shapes.iter().partition(|_| {
-            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-            state >> 63 == 1
-        });
+        let (one, other): (Vec<Shape>, _) = shapes.iter().partition(|_| draw(&mut state));
         for mut half in [one, other] {
             half.extend(layout);
             assert_eq!(story(&half), plain, "{half:?}");

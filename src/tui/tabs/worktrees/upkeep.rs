@@ -146,16 +146,23 @@ pub fn update<V: View>(worktree: &Worktree, onto: Option<String>, cx: &mut Cx<V>
     announce(label, UpdateWorktree { session: id, onto, asks_agent: true }, say, cx);
 }
 
+/// Returns words for what it removes and for the room that this frees, unless it removes nothing.
+fn removal(it: &Collection) -> Option<(String, String)> {
+    let spare = it.spare.as_ref().filter(|spare| spare.removed);
+    let worktrees = (!it.removed.is_empty()).then(|| count(it.removed.len(), "worktree"));
+    let parts = Vec::from_iter(worktrees.into_iter().chain(spare.map(|_| "the spare".into())));
+    let sizes = it.removed.iter().map(|it| it.disk_bytes).chain(spare.map(|it| it.disk_bytes));
+    (!parts.is_empty()).then(|| (parts.join(" and "), facts::bytes(sizes.sum())))
+}
+
 pub fn collect<V: View>(cx: &mut Cx<V>) {
-    let freed =
-        |it: &Collection| facts::bytes(it.removed.iter().map(|worktree| worktree.disk_bytes).sum());
     cx.run("Finding work that has landed", PlanCollection, move |_, plan, cx| {
-        if plan.removed.is_empty() {
+        let Some((what, freed)) = removal(&plan) else {
             let reasons = plan.kept.iter().map(|it| format!("{}: {}", it.name, it.reason));
-            return cx.emit(outcome("Nothing to remove".into(), reasons.collect()));
-        }
-        let title =
-            format!("Remove {} and free {}?", count(plan.removed.len(), "worktree"), freed(&plan));
+            let spare = plan.spare.iter().map(|it| format!("The spare: {}", it.reason));
+            return cx.emit(outcome("Nothing to remove".into(), reasons.chain(spare).collect()));
+        };
+        let title = format!("Remove {what} and free {freed}?");
         let confirm = Confirm::with_body(title, "remove", move |doc| {
             doc.field("Project", Role::Strong, doc.ink.project().unwrap_or_default());
             for (heading, worktrees) in [("Removed", &plan.removed), ("Kept", &plan.kept)]
@@ -171,14 +178,20 @@ pub fn collect<V: View>(cx: &mut Cx<V>) {
                     warn(doc, &it.warnings);
                 }
             }
+            if let Some(spare) = &plan.spare {
+                doc.heading(if spare.removed { "Spare, removed" } else { "Spare, kept" });
+                doc.text(
+                    Role::Muted,
+                    &format!("{}: {}", facts::bytes(spare.disk_bytes), spare.reason),
+                );
+            }
         });
         cx.confirm(confirm.dangerous(), move |_, cx| {
             cx.run("Removing worktrees", CollectWorktrees, move |_, done, cx| {
-                cx.notice(format!(
-                    "Removed {} and freed {}",
-                    count(done.removed.len(), "worktree"),
-                    freed(&done)
-                ));
+                cx.notice(match removal(&done) {
+                    Some((what, freed)) => format!("Removed {what} and freed {freed}"),
+                    None => "Nothing was removed".into(),
+                });
             });
         });
     });

@@ -4,9 +4,11 @@ use std::fs::{self, File};
 use std::path::{Component, Path};
 use std::time::{Duration, SystemTime};
 
-use super::{Folder, Memory, birth};
+use super::{Folder, Memory, birth, remove_all};
 use crate::base::{Cannot, Code, Problem, Result};
-use crate::git::{GitPath, ObjectId, Repository, records};
+use crate::git::{GitPath, Index, ObjectId, Repository, records};
+use crate::worktrees::review::Spare;
+use crate::worktrees::review::loan::warm::{self, Warming};
 
 /// Where a new worktree goes, and what it starts from.
 pub struct Placement<'a> {
@@ -17,6 +19,15 @@ pub struct Placement<'a> {
     pub commit: &'a str,
 }
 
+/// What a new worktree gets beside its commit, and may be made from.
+#[derive(Default)]
+pub struct Provisions<'a> {
+    /// Globs of the user's untracked files, and of their build folders.
+    pub copy: &'a [String],
+    pub warm: &'a [String],
+    pub spare: Option<Spare>,
+}
+
 impl Folder {
     /// Checks out `placement`, then copies in the user's untracked files that match `copy`.
     pub fn create(
@@ -24,7 +35,18 @@ impl Folder {
         placement: &Placement<'_>,
         copy: &[String],
     ) -> Result<Self> {
-        let copies = matching(repository, copy)?;
+        let provisions = Provisions { copy, ..Provisions::default() };
+        Self::create_with(repository, placement, provisions).map(|(folder, _)| folder)
+    }
+
+    /// Like [`Self::create`]. Also returns a notice for each warm folder that it lacks.
+    pub fn create_with(
+        repository: &Repository,
+        placement: &Placement<'_>,
+        Provisions { copy, warm, spare }: Provisions<'_>,
+    ) -> Result<(Self, Vec<String>)> {
+        require_inside("warm", warm)?;
+        let (copies, warm) = (matching(repository, copy)?, warm::folders(repository, warm));
         let Placement { name, path, branch, commit } = *placement;
         branch.into_iter().try_for_each(|branch| repository.require_new_branch(branch))?;
         let parent = path.parent().unwrap_or(path);
@@ -51,8 +73,8 @@ impl Folder {
             path: path.to_owned(),
             memory,
         };
-        match folder.fill(branch, &copies) {
-            Ok(()) => Ok(folder),
+        match folder.fill(branch, &copies, &warm, spare) {
+            Ok(notices) => Ok((folder, notices)),
             Err(problem) => {
                 // The first problem is the one to report.
                 let _ = folder.remove(branch);
@@ -62,7 +84,13 @@ impl Folder {
         }
     }
 
-    fn fill(&mut self, branch: Option<&str>, copies: &[GitPath]) -> Result<()> {
+    fn fill(
+        &mut self,
+        branch: Option<&str>,
+        copies: &[GitPath],
+        warm: &[String],
+        mut spare: Option<Spare>,
+    ) -> Result<Vec<String>> {
         for around in [&self.repository].into_iter().chain(&self.repository.superproject()?) {
             if let Ok(inside) = self.path.strip_prefix(&around.checkout) {
                 let folder = inside.parent().filter(|it| *it != Path::new("")).unwrap_or(inside);
@@ -84,14 +112,29 @@ impl Folder {
         self.register(branch)?;
         self.share_keys()?;
         self.memory.filters = self.repository.filters()?;
-        let index = self.index()?.through(&self.entry());
-        let checkout = index.git().with(&["checkout.workers=0"]);
-        checkout.args(["read-tree", "--reset", "-u", &self.memory.baseline]).run()?;
+        let warming = Warming::before(&self.path)?;
+        let index = self.check_out(spare.as_mut())?;
         index.save(&self.entry().join("index"))?;
         index.save(&self.baseline())?;
         self.fill_submodules()?;
+        let (ahead, begun) = spare.map(Spare::into_warm).unzip();
+        let notices = self.warm_up(&index, warm, ahead.as_deref(), begun.unwrap_or(warming))?;
         self.copy_in(copies)?;
-        self.mark_prepared()
+        self.mark_prepared().map(|()| notices)
+    }
+
+    fn check_out(&mut self, spare: Option<&mut Spare>) -> Result<Index> {
+        let index = self.index()?.through(&self.entry());
+        let Some(spare) = spare else {
+            return index.check_out(&self.memory.baseline).map(|()| index);
+        };
+        let taken = spare.take(&self.path, &index, &self.memory.baseline);
+        self.memory.born = birth(&self.path);
+        let Err(problem) = taken else { return Ok(index) };
+        tracing::info!(%problem, "the spare was not used");
+        let left = fs::read_dir(&self.path).cannot("read the new worktree")?.flatten();
+        left.filter(|it| it.file_name() != ".git").try_for_each(|it| remove_all(&it.path()))?;
+        self.check_out(None)
     }
 
     fn register(&mut self, branch: Option<&str>) -> Result<()> {
@@ -185,7 +228,7 @@ impl Folder {
     }
 
     /// Returns a time that no file so far is later than, and every file from now on is.
-    fn last_tick(&self) -> Result<SystemTime> {
+    pub(super) fn last_tick(&self) -> Result<SystemTime> {
         // Files are stamped by a coarser clock than the system's. Wait for its next tick.
         let clock = self.private().join("clock");
         let tick = || fs::write(&clock, "tick").and_then(|()| clock.metadata()?.modified());
@@ -200,17 +243,22 @@ impl Folder {
     }
 }
 
-/// Returns the untracked files of the checkout that match `globs`, ignored or not.
-pub fn matching(repository: &Repository, globs: &[String]) -> Result<Vec<GitPath>> {
+fn require_inside(key: &str, globs: &[String]) -> Result<()> {
     let stays_inside = |glob: &str| {
         let inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
         !glob.is_empty() && Path::new(glob).components().all(inside)
     };
     if let Some(glob) = globs.iter().find(|glob| !stays_inside(glob)) {
-        let message = format!("`{glob}` in [worktree] copy is not a path inside the checkout");
+        let message = format!("`{glob}` in [worktree] {key} is not a path inside the checkout");
         return Err(Problem::new(Code::InvalidCopyGlob, message)
             .hint("Write it from the top of the repository, such as `.env` or `config/*.local`."));
     }
+    Ok(())
+}
+
+/// Returns the untracked files of the checkout that match `globs`, ignored or not.
+pub fn matching(repository: &Repository, globs: &[String]) -> Result<Vec<GitPath>> {
+    require_inside("copy", globs)?;
     if globs.is_empty() {
         return Ok(Vec::new());
     }

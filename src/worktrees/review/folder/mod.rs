@@ -17,6 +17,7 @@ mod switch;
 mod tests;
 mod unsaved;
 mod visitors;
+mod warm;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
@@ -28,11 +29,11 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::create::{Placement, matching};
-pub use self::remove::disk_bytes;
+pub use self::create::{Placement, Provisions, matching};
+pub use self::remove::{disk_bytes, remove_all};
 pub use self::shelf::Shelf;
 pub use self::snapshot::Snapshot;
-pub use self::unsaved::Unsaved;
+pub use self::unsaved::{Unsaved, changed_at};
 pub use self::visitors::{Vacancy, Visitors};
 use super::context::{self, Injection};
 use crate::base::{Cannot, Code, Problem, Result};
@@ -67,6 +68,9 @@ struct Memory {
     /// The filters that were set up when it was checked out.
     filters: BTreeSet<String>,
     copied: BTreeMap<GitPath, Stamp>,
+    /// The build folders that it got copies of, and when the last file of them had arrived.
+    warm: Vec<String>,
+    warmed_at: Option<SystemTime>,
     byproducts: BTreeMap<GitPath, Byproduct>,
     /// Files that stay in the patch even if git ignores them.
     forced: BTreeSet<GitPath>,
@@ -193,7 +197,8 @@ impl Folder {
         self.repository.common_dir.join("worktrees").join(&self.memory.entry)
     }
 
-    fn baseline(&self) -> PathBuf {
+    /// Returns the index of its base, which no agent can write.
+    pub fn baseline(&self) -> PathBuf {
         self.private().join(format!("index-{}", self.memory.baseline))
     }
 

@@ -117,7 +117,7 @@ pub fn disk_bytes(top: &Path) -> u64 {
     walk(top).map(|(_, status)| status.blocks() * 512).sum()
 }
 
-pub(super) fn remove_all(path: &Path) -> Result<()> {
+pub fn remove_all(path: &Path) -> Result<()> {
     let Ok(status) = path.symlink_metadata() else { return Ok(()) };
     if (if status.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }).is_ok() {
         return Ok(());

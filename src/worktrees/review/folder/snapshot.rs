@@ -179,7 +179,7 @@ impl Folder {
         for path in records(&untracked?).map(GitPath::new) {
             match path.as_folder() {
                 Some(nested) => scan.nested.push(nested),
-                None if self.memory.copied.contains_key(&path) => {}
+                None if self.memory.copied.contains_key(&path) || self.came_warm(&path) => {}
                 None => drop(scan.present.insert(path)),
             }
         }

@@ -92,7 +92,7 @@ fn is_built(folder: &Path) -> bool {
 }
 
 /// A file's status changes with every write and every move, and no program can set that time.
-pub(super) fn changed_at(file: &Metadata) -> SystemTime {
+pub fn changed_at(file: &Metadata) -> SystemTime {
     let (seconds, nanoseconds) = (file.ctime().max(0).cast_unsigned(), file.ctime_nsec());
     SystemTime::UNIX_EPOCH + Duration::new(seconds, nanoseconds.try_into().unwrap_or(0))
 }
@@ -231,12 +231,15 @@ impl Folder {
         Ok(saved)
     }
 
-    /// Yields files and links, without caches. A pipe or a socket holds nothing.
+    /// Yields files and links, without caches and warm folders. A pipe or a socket holds nothing.
     fn files_below(&self, top: &Path) -> impl Iterator<Item = (GitPath, Metadata)> {
         let own_link: PathBuf = self.path.join(".git");
         let counts = move |entry: &DirEntry| {
             let is_own_link = entry.file_type().is_file() && entry.path() == own_link;
-            !is_own_link && !is_named(entry.path(), &CACHES)
+            let is_warm = entry.depth() > 0
+                && entry.file_type().is_dir()
+                && self.memory.warm.iter().any(|it| self.path.join(it) == entry.path());
+            !is_own_link && !is_warm && !is_named(entry.path(), &CACHES)
         };
         let entries = WalkDir::new(top).follow_root_links(false).into_iter().filter_entry(counts);
         entries.filter_map(|entry| {

@@ -14,7 +14,7 @@ use super::{MARKER, name_of};
 use crate::base::{Cannot, Result};
 
 /// Left out at the top: caches of the checkout's code, and settings that may hold a token.
-const LEFT_OUT: [&str; 7] =
+pub(super) const LEFT_OUT: [&str; 7] =
     [".gitignore", MARKER, ".cache", ".vite", ".vite-temp", ".vitest", "pip.conf"];
 
 /// How a mirror gets a file.

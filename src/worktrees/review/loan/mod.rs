@@ -10,6 +10,7 @@ mod node;
 mod python;
 mod redirect;
 mod sharing;
+pub mod warm;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};

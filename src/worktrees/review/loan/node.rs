@@ -8,7 +8,7 @@ use super::mirror::{Edits, Mirror, Share};
 use super::{Borrower, Loan, Manifests, children, name_of, small_text, wrong_code};
 use crate::base::Result;
 
-const MODULES: &str = "node_modules";
+pub(super) const MODULES: &str = "node_modules";
 
 pub(super) fn lend(loan: &mut Loan, borrower: &Borrower<'_>, manifests: &Manifests) -> Result<()> {
     // Node finds a file by its real path, so a symbolic link would lead it back to the checkout.
@@ -38,15 +38,19 @@ pub(super) fn lend(loan: &mut Loan, borrower: &Borrower<'_>, manifests: &Manifes
         }
     }
     for (source, place) in wanted {
-        // The launchers that pnpm writes hold whole paths.
-        let launchers = children(&source.join(".bin")).filter(|file| !file.is_symlink());
-        let edits: Edits = launchers
-            .filter_map(|file| Some((file.clone(), Some(loan.redirect.text(&small_text(&file)?)))))
-            .collect();
+        let turned = launchers(&source).map(|(file, text)| (file, Some(loan.redirect.text(&text))));
+        let edits: Edits = turned.collect();
         loan.make(&place)?;
         Mirror { share, redirect: &loan.redirect, edits: &edits }.fill(&source, &place)?;
     }
     Ok(())
+}
+
+/// Yields each launcher with its text. Those that pnpm writes hold whole paths.
+pub(super) fn launchers(modules: &Path) -> impl Iterator<Item = (PathBuf, String)> + use<> {
+    let folder = Some(modules.join(".bin")).filter(|it| !it.is_symlink());
+    let files = folder.into_iter().flat_map(|it| children(&it)).filter(|it| !it.is_symlink());
+    files.filter_map(|file| small_text(&file).map(|text| (file, text)))
 }
 
 fn packages(modules: &Path) -> impl Iterator<Item = PathBuf> + use<> {
@@ -60,7 +64,7 @@ fn leads_back(loan: &Loan, path: &Path) -> bool {
 }
 
 /// Some installers copy a `file:` dependency, and the copy is the checkout's code.
-fn require_linked(package: &Path, modules: &Path) -> Result<()> {
+pub(super) fn require_linked(package: &Path, modules: &Path) -> Result<()> {
     let manifest = small_text(&package.join("package.json")).unwrap_or_default();
     let manifest: Value = serde_json::from_str(&manifest).unwrap_or_default();
     let lists = ["dependencies", "devDependencies", "optionalDependencies"];

@@ -139,7 +139,7 @@ pub(super) fn tidy(path: &Path) -> PathBuf {
 }
 
 /// Resolves the links in as much of `path` as exists.
-fn real(path: &Path) -> Option<PathBuf> {
+pub(super) fn real(path: &Path) -> Option<PathBuf> {
     path.ancestors()
         .find_map(|start| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?)))
 }

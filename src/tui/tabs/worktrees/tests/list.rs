@@ -87,7 +87,7 @@ fn clearing_up_lists_what_goes_and_says_why_the_rest_stays() {
         warnings: Vec::new(),
     };
     let kept = vec![worktree("tidy-logs", "it has newer changes")];
-    let mut plan = Collection { dry_run: true, removed: Vec::new(), kept };
+    let mut plan = Collection { dry_run: true, kept, ..Collection::default() };
     let mut ui = busy_project(80, 24);
     ui.press("C").answer("Finding work", plan.clone()).survives_any_size();
     ui.shows("Nothing to remove").shows("tidy-logs: it has newer changes").press("enter");
@@ -98,6 +98,22 @@ fn clearing_up_lists_what_goes_and_says_why_the_rest_stays() {
     ui.shows("Remove 1 worktree and free 12.0 MiB?").shows("its work has landed");
     assert_eq!(ui.press("enter").changes(), ["Removing worktrees"]);
     ui.sends(CollectWorktrees);
+}
+
+#[test]
+fn the_spare_alone_is_worth_collecting_unless_it_is_being_made() {
+    let plan = |removed, reason: &str| {
+        let (path, reason) = ("/trees/.spare".into(), reason.into());
+        let spare = CollectedSpare { path, removed, reason, disk_bytes: 80 << 20 };
+        Collection { dry_run: true, spare: Some(spare), ..Collection::default() }
+    };
+    let mut ui = busy_project(80, 24);
+    ui.press("C").answer("Finding work", plan(false, "it is being made"));
+    ui.shows("Nothing to remove").shows("The spare: it is being made").press("enter");
+
+    ui.press("C").answer("Finding work", plan(true, "it holds no work")).survives_any_size();
+    ui.shows("Remove the spare and free 80.0 MiB?").shows("80.0 MiB: it holds no work");
+    ui.press("enter").sends(CollectWorktrees);
 }
 
 #[test]
