@@ -56,9 +56,14 @@ fn signal_with_group(pid: i32, signal: Signal) {
 /// that was no longer alive.
 pub fn kill_one(shop: &Scratch, choice: usize) -> Option<String> {
     let all = processes(shop);
-    let (reach, choice) = (choice % 3, choice / 3);
-    // Git alone is too brief a target to be worth more than a share of the single kills.
-    let is_target = |it: &&Process| it.role.is_some_and(|role| role != "git" || reach == 0);
+    let (reach, takes_waiters, choice) = (choice % 3, (choice / 3).is_multiple_of(4), choice / 12);
+    let is_handed_over = all.iter().any(|it| it.role.is_some_and(|it| DETACHED.contains(&it)));
+    let is_target = |it: &&Process| match it.role {
+        Some("git") => reach == 0,
+        // A command that has handed its work over mostly waits, so it gets a smaller share.
+        Some("command") => takes_waiters || !is_handed_over,
+        role => role.is_some(),
+    };
     let mut targets = Vec::from_iter(all.iter().filter(is_target));
     targets.sort_by_key(|it| it.role);
     let victim = targets.get(choice.checked_rem(targets.len())?)?;
