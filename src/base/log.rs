@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
@@ -13,6 +13,7 @@ use tracing_subscriber::layer::SubscriberExt;
 use super::redact::Redactor;
 use super::text::visible_line;
 use super::{Cannot, Problem, Result};
+use crate::base::locked;
 
 const VARIABLE: &str = "ANVIL_LOG";
 const FILE_NAME: &str = "anvil.log";
@@ -52,7 +53,7 @@ pub fn start(folder: &Path, level: Level) -> Result<()> {
 
 /// Changes what is masked. Nothing is written until the first call.
 pub fn mask(change: impl FnOnce(Option<Redactor>) -> Option<Redactor>) {
-    let mut redactor = REDACTOR.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut redactor = locked(&REDACTOR);
     *redactor = change(redactor.take());
 }
 
@@ -61,7 +62,7 @@ struct Entry(Arc<File>);
 
 impl Write for Entry {
     fn write(&mut self, entry: &[u8]) -> io::Result<usize> {
-        let redactor = REDACTOR.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let redactor = locked(&REDACTOR).clone();
         if let Some(redactor) = redactor {
             let text = redactor.text(String::from_utf8_lossy(entry).trim_end());
             let line = format!("{} {}\n", std::process::id(), visible_line(text.as_str()));

@@ -14,11 +14,18 @@ pub mod text;
 mod time;
 mod word;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use self::code::{Code, ProblemKind};
 pub use self::id::{ApprovalId, OperationId, SandboxId, SessionId, TaskId};
 pub use self::problem::{Cannot, Problem, Result};
 pub use self::time::Timestamp;
 pub(crate) use self::word::words;
+
+/// Locks a mutex, also after a panic under it. None of ours is left half changed by one.
+pub fn locked<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// Returns the settings of a property test: `cases` cases, the same ones in every run.
 #[cfg(test)]

@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
 use serde_bytes::ByteBuf;
 use tokio::sync::mpsc;
 
-use crate::base::{Cannot, Result, tasks};
+use crate::base::{Cannot, Result, locked, tasks};
 use crate::protocol::wire::{self, CallId, Outbox, ToClient, ToCore};
 use crate::protocol::{Channel, Context, Request};
 use crate::supervisor;
@@ -53,7 +53,7 @@ impl Connection {
         from: impl BufRead + Send + 'static,
         to: impl Write + Send + 'static,
     ) -> (Self, JoinHandle<()>) {
-        let calls = Arc::new(Mutex::new(Some(HashMap::new())));
+        let calls: Arc<Mutex<Calls>> = Arc::new(Mutex::new(Some(HashMap::new())));
         let routes = Arc::clone(&calls);
         let reader = std::thread::spawn(move || {
             for (call, message) in wire::receive(from) {
@@ -143,8 +143,4 @@ impl Connection {
             }
         }
     }
-}
-
-fn locked(calls: &Mutex<Calls>) -> MutexGuard<'_, Calls> {
-    calls.lock().unwrap_or_else(PoisonError::into_inner)
 }

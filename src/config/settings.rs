@@ -4,12 +4,12 @@
 //! cockpit. A new command reports the typo instead, since a person is there to mend it.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::{Cockpit, Config, FILE_NAMES, Project, Source, Stamp, parse};
 use crate::base::redact::{Redactor, Secrets};
-use crate::base::{Code, Problem, Result, SessionId, log};
+use crate::base::{Code, Problem, Result, SessionId, locked, log};
 
 /// The redactor asks for every line of output, and a look costs about thirty system calls.
 const LOOK_GAP: Duration = Duration::from_millis(2);
@@ -97,7 +97,7 @@ impl Settings {
 
     /// Returns the warnings that this process has not yet returned for the session.
     pub fn warnings_new_to(&self, session: &SessionId) -> Vec<Problem> {
-        let mut mentioned = self.mentioned.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut mentioned = locked(&self.mentioned);
         let mut warnings = self.warnings();
         warnings.retain(|warning| !mentioned.contains(&(session.clone(), warning.clone())));
         mentioned.extend(warnings.iter().map(|warning| (session.clone(), warning.clone())));
@@ -109,7 +109,7 @@ impl Settings {
     }
 
     fn current(&self, trusted_for: Duration) -> Arc<Loaded> {
-        let mut held = self.held.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut held = locked(&self.held);
         if let Some(held) = held.as_ref().filter(|held| held.looked.elapsed() < trusted_for) {
             return held.loaded.clone();
         }

@@ -4,13 +4,13 @@
 //! more here than in its public JSON.
 
 use std::io::{BufRead, Write};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use crate::base::{Code, Problem, Result};
+use crate::base::{Code, Problem, Result, locked};
 
 /// Says which call a message belongs to.
 pub type CallId = u64;
@@ -68,7 +68,7 @@ impl Outbox {
 
     pub fn send(&self, call: CallId, message: &impl Serialize) -> Result<()> {
         let bytes = encode(&(call, message))?;
-        let mut to = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut to = locked(&self.0);
         to.write_all(&bytes).and_then(|()| to.flush()).map_err(|_| lost())
     }
 }

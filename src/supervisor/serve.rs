@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 use std::io::BufRead;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use serde_bytes::ByteBuf;
 use tokio::sync::{mpsc, oneshot};
 
 use super::receipts;
-use crate::base::{Code, Problem, Result, tasks};
+use crate::base::{Code, Problem, Result, locked, tasks};
 use crate::protocol::wire::{self, CallId, Outbox, ToClient, ToCore};
 use crate::protocol::{Access, Caller, Channel, Context, Reporter, Request};
 use crate::sessions;
@@ -90,7 +90,7 @@ struct Open {
 pub fn serve(cx: &Context, from: impl BufRead, outbox: &Outbox) {
     let open = Arc::new(Mutex::new(HashMap::<CallId, Open>::new()));
     for (call, message) in wire::receive(from) {
-        let mut calls = open.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut calls = locked(&open);
         match (message, calls.get_mut(&call)) {
             (ToCore::Call { name, request, has_input, key }, _) => {
                 let (caller, channel) = connect(call, has_input, outbox);
@@ -106,7 +106,7 @@ pub fn serve(cx: &Context, from: impl BufRead, outbox: &Outbox) {
                         }
                     })
                     .await;
-                    open.lock().unwrap_or_else(PoisonError::into_inner).remove(&call);
+                    locked(&open).remove(&call);
                     let _nobody_waits =
                         tasks::blocking(move || outbox.send(call, &ToClient::Answer(answer))).await;
                 });
@@ -128,7 +128,7 @@ pub fn serve(cx: &Context, from: impl BufRead, outbox: &Outbox) {
 /// stopped, and get a moment to clean up.
 fn wind_down(open: &Mutex<HashMap<CallId, Open>>) {
     const GRACE: Duration = Duration::from_secs(10);
-    let calls = || open.lock().unwrap_or_else(PoisonError::into_inner);
+    let calls = || locked(&open);
     for call in calls().values_mut().filter(|call| !call.has_receipt) {
         _ = call.stop.take().map(|stop| stop.send(()));
     }

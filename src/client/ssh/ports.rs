@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -16,7 +16,7 @@ use tokio::task::JoinSet;
 
 use super::Link;
 use crate::base::tasks::{block_on, blocking};
-use crate::base::{Cannot, Result, SessionId};
+use crate::base::{Cannot, Result, SessionId, locked};
 use crate::protocol::Channel;
 use crate::services::api::{ReachService, Service};
 use crate::services::loopback;
@@ -30,7 +30,7 @@ impl Link {
         if self.hello.read_only {
             return Ok(());
         }
-        let mut forwards = self.ports.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut forwards = locked(&self.ports);
         let mut before = std::mem::take(&mut *forwards);
         for service in services.iter_mut().filter(|it| it.status.is_live()) {
             let id = (service.session_id.clone(), service.name.clone());

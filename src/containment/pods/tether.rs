@@ -11,13 +11,13 @@ use std::time::{Duration, Instant};
 use tokio::task::{JoinSet, block_in_place};
 
 use super::launch::{Launch, Link};
-use super::line::locked;
 use super::manifest::{ACCOUNT_FILES, Role, mount_for};
 use super::mirror::{Guard, Mirror, Root};
 use super::orders::{Order, Setup, Talk, Target};
 use super::seal::require_sealed;
 use super::stand_in::JOB_SOCKET;
 use crate::base::event::{Observation, ObservationKind};
+use crate::base::locked;
 use crate::base::tasks::blocking;
 use crate::base::{Result, SessionId};
 use crate::containment::Purpose;

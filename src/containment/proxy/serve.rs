@@ -1,7 +1,7 @@
 //! Answers the clients on the proxy's socket.
 
 use std::convert::Infallible;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use http_body_util::{BodyExt, Full};
@@ -19,6 +19,7 @@ use super::Proxy;
 use super::admit::Stop;
 use super::forward::{Reply, Upstream};
 use crate::base::host::Destination;
+use crate::base::locked;
 
 /// Further clients wait. Each takes two descriptors, and the usual limit is 1,024.
 const MOST_CLIENTS: usize = 384;
@@ -53,12 +54,12 @@ impl Proxy {
             let (proxy, granted) = (self.clone(), granted.clone());
             async move {
                 let (reply, tunnel) = proxy.answer(request).await;
-                *granted.lock().unwrap_or_else(PoisonError::into_inner) = tunnel;
+                *locked(&granted) = tunnel;
                 Ok::<_, Infallible>(reply)
             }
         });
         let _left = server().serve_connection(TokioIo::new(client), service).with_upgrades().await;
-        let tunnel = granted.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let tunnel = locked(&granted).take();
         if let Some(tunnel) = tunnel {
             self.carry(tunnel).await;
         }

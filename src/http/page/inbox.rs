@@ -3,7 +3,7 @@
 //! However many pages are open, each project is read once a change, and not at all while none is.
 
 use std::convert::Infallible;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use axum::Extension;
@@ -22,7 +22,7 @@ use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 use super::approvals::RequestRow;
 use super::sessions::SessionRow;
 use crate::approvals::api::{ApprovalFilter, ApprovalKind, ApprovalStatus, ListApprovals};
-use crate::base::{Code, Problem, Result, SessionId};
+use crate::base::{Code, Problem, Result, SessionId, locked};
 use crate::client::projects::Project;
 use crate::client::{Feed, Handle};
 use crate::devices::api::{Device, ListDevices};
@@ -154,7 +154,7 @@ pub struct Watch(Arc<Mutex<Weak<Watching>>>);
 
 impl Watch {
     fn join(&self, server: &Server) -> Arc<Watching> {
-        let mut shared = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut shared = locked(&self.0);
         shared.upgrade().unwrap_or_else(|| {
             let (parts, changes) = watch::channel(vec![None; server.projects.len()]);
             let ((publisher, news), mut tasks) = (watch::channel(News::default()), JoinSet::new());
