@@ -10,14 +10,14 @@
 //! ```
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use super::ssh::{Address, Prompts};
 use super::{Handle, Options};
 use crate::agents::api::ListMounts;
 use crate::base::text::{first_few, is_hidden};
-use crate::base::{Code, Problem, Result};
+use crate::base::{Code, Problem, Result, locked};
 use crate::config::from_home;
 use crate::config::projects::{self as list, Edit, Entry};
 use crate::process::enclosing_sessions;
@@ -55,7 +55,7 @@ impl Project {
     }
 
     fn opened(&self) -> MutexGuard<'_, Opened> {
-        self.opened.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.opened)
     }
 
     /// Returns its handle, or why it has none. It opens the project the first time, and again once
@@ -97,14 +97,9 @@ pub fn all(options: &Options) -> Result<Vec<Project>> {
 /// Returns the project that is open, and after it the others of the list.
 pub fn with_the_listed(core: &Handle) -> Result<Vec<Project>> {
     let (root, mut entries) = (core.call(DescribeProject)?.root, list::read()?);
-    let is_open = |entry: &Entry| match core.host() {
-        None => is_at(entry, &root),
-        Some(host) => {
-            entry.address.contains(host) && entry.address.ends_with(&*root.to_string_lossy())
-        }
-    };
-    let name = match entries.iter().position(is_open) {
-        Some(place) => entries.remove(place).name,
+    let place = core.ssh().map_or_else(|| root.clone(), |link| link.address.with_folder(&root));
+    let name = match entries.iter().position(|entry| is_at(entry, &place)) {
+        Some(index) => entries.remove(index).name,
         None => {
             let own = root.file_name().unwrap_or(root.as_os_str()).to_string_lossy();
             let is_taken = entries.iter().any(|it| is_named(it, Path::new(&*own)));

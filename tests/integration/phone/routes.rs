@@ -227,3 +227,17 @@ fn the_page_has_every_listed_project_and_each_decision_goes_to_its_own() {
     blog.wait(&name);
     assert!(worktree.join("yes").exists());
 }
+
+#[test]
+#[ignore = "needs root and OpenSSH's server"]
+fn a_served_project_on_another_machine_is_on_the_page_once() {
+    let machines = crate::projects::sshd::Machines::new();
+    let (near, far) = (&machines.near, &machines.far);
+    far.git(&["clone", "--quiet", ".", "../my shop"]);
+    let url = format!("ssh://root@box:2222{}/my shop", far.top.display());
+    near.ok(&["projects", "add", &url, "--name", "spaced"]);
+    let server = &Server::start(near, &["--project", &url]);
+    let projects = Phone::pair(near, server, &["phone"]).ok("GET /inbox", "")["projects"].take();
+    let names = projects.as_array().unwrap().iter().map(|it| string(&it["name"]));
+    assert_eq!(Vec::from_iter(names), ["spaced"]);
+}

@@ -4,7 +4,7 @@ mod cockpit;
 mod links;
 mod list;
 mod over_ssh;
-mod sshd;
+pub mod sshd;
 
 use crate::support::{Scratch, string};
 
