@@ -1,5 +1,8 @@
 //! Reads the queue and the audit.
 
+use serde::Serializer;
+use serde::ser::SerializeSeq;
+
 use super::api::{Approval, ApprovalFilter, AuditedApproval};
 use crate::base::{Code, Problem, Result};
 use crate::protocol::Context;
@@ -18,20 +21,24 @@ pub fn audit_entries(cx: &Context, filter: &AuditFilter) -> Result<Vec<AuditEntr
     cx.store.read(|tx| tx.audit_entries(filter))
 }
 
-/// Returns each approval with its own entries of the audit.
-pub fn with_audits(cx: &Context, approvals: Vec<Approval>) -> Result<Vec<AuditedApproval>> {
+/// Returns a JSON array of [`AuditedApproval`]s. Holding them all first would double the time.
+pub fn list_audited(cx: &Context, filter: &ApprovalFilter) -> Result<String> {
+    let mut text = Vec::new();
+    let mut json = serde_json::Serializer::new(&mut text);
+    let mut array = json.serialize_seq(None).expect("memory takes any write");
     cx.store.read(|tx| {
-        let with_audit = |approval: Approval| {
-            let filter =
-                AuditFilter { approval: Some(approval.id.clone()), ..AuditFilter::default() };
-            Ok(AuditedApproval { approval, audit: tx.audit_entries(&filter)? })
-        };
-        approvals.into_iter().map(with_audit).collect()
-    })
+        tx.each_approval(filter, |approval| {
+            let audited = AuditedApproval { audit: tx.audit_of(&approval.id)?, approval };
+            array.serialize_element(&audited).expect("an approval is JSON");
+            Ok(())
+        })
+    })?;
+    array.end().expect("memory takes any write");
+    Ok(String::from_utf8(text).expect("JSON is UTF-8"))
 }
 
 pub fn with_audit(cx: &Context, approval: Approval) -> Result<AuditedApproval> {
-    Ok(with_audits(cx, vec![approval])?.remove(0))
+    Ok(AuditedApproval { audit: cx.store.read(|tx| tx.audit_of(&approval.id))?, approval })
 }
 
 /// Checks the whole chain, and that it still holds a `head` that was kept elsewhere.

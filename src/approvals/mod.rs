@@ -15,7 +15,7 @@ mod tier;
 mod webhook;
 
 pub use self::answers::{answer, forget_answers, take_words};
-pub use self::history::{audit_entries, find, list, verify_audit, with_audit, with_audits};
+pub use self::history::{audit_entries, find, list, list_audited, verify_audit, with_audit};
 pub use self::import::import;
 pub use self::judging::{Policy, PolicyFile, with_links};
 pub use self::queue::{

@@ -113,8 +113,9 @@ impl Tx<'_> {
         let approval = self.approval(id)?;
         if let Some(session) = &approval.session_id {
             self.refresh_waiting(session)?;
+            self.wake_worker_of(session);
         }
-        self.wake_workers();
+        self.wake_waiters();
         Ok(approval)
     }
 
@@ -139,29 +140,42 @@ impl Tx<'_> {
     }
 
     pub fn approvals(&self, filter: &ApprovalFilter) -> Result<Vec<Approval>> {
+        let mut approvals = Vec::new();
+        self.each_approval(filter, |approval| {
+            approvals.push(approval);
+            Ok(())
+        })?;
+        Ok(approvals)
+    }
+
+    pub fn each_approval(
+        &self,
+        filter: &ApprovalFilter,
+        mut each: impl FnMut(Approval) -> Result<()>,
+    ) -> Result<()> {
         // An index serves only a condition that is spelled out.
         let of_session = if filter.session.is_some() { "session_id = ?1" } else { "?1 IS NULL" };
         let of_status = if filter.status.is_some() { "status = ?2" } else { "?2 IS NULL" };
-        let limit = filter.limit.unwrap_or(usize::MAX);
-        let list = |which: &str, limit: usize| {
-            let sql = format!("{SELECT} WHERE {of_session} AND {of_status} AND {which} LIMIT ?3");
-            self.rows(
-                &sql,
-                params![filter.session, filter.status.map(ApprovalStatus::as_str), bounded(limit)],
-                read,
-            )
-        };
-        let mut approvals = Vec::new();
-        if !filter.settled {
-            approvals = list("status = 'pending' ORDER BY kind = 'proposal', sequence", limit)?;
-        }
-        if filter.status != Some(ApprovalStatus::Pending) {
-            approvals.extend(list(
+        let status = filter.status.map(ApprovalStatus::as_str);
+        // Each part is in the order of an index, so that nothing has to be sorted.
+        let parts = [
+            (!filter.settled, "status = 'pending' AND kind != 'proposal' ORDER BY sequence"),
+            (!filter.settled, "status = 'pending' AND kind = 'proposal' ORDER BY sequence"),
+            (
+                filter.status != Some(ApprovalStatus::Pending),
                 "status != 'pending' ORDER BY sequence DESC",
-                limit - approvals.len(),
-            )?);
+            ),
+        ];
+        let mut left = filter.limit.unwrap_or(usize::MAX);
+        for (_, which) in parts.into_iter().filter(|(is_wanted, _)| *is_wanted) {
+            let sql = format!("{SELECT} WHERE {of_session} AND {of_status} AND {which} LIMIT ?3");
+            let mut query = self.sql.prepare_cached(&sql)?;
+            for approval in query.query_map(params![filter.session, status, bounded(left)], read)? {
+                left -= 1;
+                each(approval?)?;
+            }
         }
-        Ok(approvals)
+        Ok(())
     }
 
     /// Returns the pending actions of a session, without its proposals.

@@ -9,7 +9,7 @@ use sha2::Sha256;
 use url::Url;
 
 use super::api::Approval;
-use super::history::with_audits;
+use super::history::with_audit;
 use crate::base::http::{client, explain};
 use crate::base::{Result, Timestamp};
 use crate::process::{SESSION_VARIABLE, detach, own_program};
@@ -41,7 +41,7 @@ pub(super) fn start_webhook(cx: &Context, approval: &Approval) -> Result<()> {
 pub async fn deliver_webhook(cx: &Context, approval: Approval) -> Result<()> {
     let Some(url) = variable(URL_VARIABLE) else { return Ok(()) };
     // The lines around an edit are the project's, and stay here.
-    let audited = with_audits(cx, vec![Approval { edits: Vec::new(), ..approval }])?.remove(0);
+    let audited = with_audit(cx, Approval { edits: Vec::new(), ..approval })?;
     let answer = post(&url, &json!({ "type": "approval.requested", "approval": audited })).await;
     audit_delivery(cx, &audited.approval, &url, answer)
 }

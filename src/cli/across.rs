@@ -2,13 +2,13 @@
 
 use std::process::ExitCode;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::console::{Console, mend, note};
 use super::listing::Listing;
 use super::{Command, approvals, sandbox, services, sessions, tasks, worktrees};
 use crate::approvals::api::{ApprovalFilter, DecideApprovals, FindApproval, Verdict};
-use crate::base::{ApprovalId, Code, Problem, Result};
+use crate::base::{ApprovalId, Cannot, Code, Problem, Result};
 use crate::client::projects::{self, Project};
 use crate::client::{Handle, Options};
 
@@ -68,12 +68,15 @@ fn list(
     let listings = projects::each(&projects, |core| mend(core).and_then(|()| read(core)));
     let empty = format!("No project has such {field}.");
     let mut all = Listing { headings: vec!["project", "problem"], empty, ..Listing::default() };
-    let mut unavailable = Vec::new();
+    let (mut labelled, mut unavailable) = (Vec::new(), Vec::new());
     for (Project { name, .. }, listing) in projects.iter().zip(listings) {
         match listing {
-            Ok(Listing { mut records, headings, rows, notes, .. }) => {
+            Ok(Listing { records, headings, rows, notes, .. }) => {
+                let mut records: Vec<Value> = serde_json::from_str(&records)
+                    .map_err(std::io::Error::from)
+                    .cannot("read a list")?;
                 records.iter_mut().for_each(|record| record["project"] = json!(name));
-                all.records.extend(records);
+                labelled.extend(records);
                 all.headings = [vec!["project"], headings].concat();
                 all.rows.extend(rows.into_iter().map(|row| [vec![name.clone()], row].concat()));
                 all.notes.extend(notes.into_iter().map(|note| format!("{name}: {note}")));
@@ -85,7 +88,7 @@ fn list(
             }
         }
     }
-    console.answer(json!({ field: all.records, "unavailable": unavailable }), || all.text())
+    console.answer(json!({ field: labelled, "unavailable": unavailable }), || all.text())
 }
 
 /// Returns the one project that has this request, and its whole id.

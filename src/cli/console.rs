@@ -100,7 +100,9 @@ pub fn note(text: &str) {
 }
 
 pub fn print_json(value: &impl Serialize) -> Result<()> {
-    write(format!("{}\n", json!(value)).as_bytes())
+    let mut line = serde_json::to_vec(value).expect("an answer is JSON");
+    line.push(b'\n');
+    write(&line)
 }
 
 /// Writes bytes to standard output as they are.

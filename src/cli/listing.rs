@@ -3,9 +3,8 @@
 use std::process::ExitCode;
 
 use serde::Serialize;
-use serde_json::{Value, json};
 
-use super::console::Console;
+use super::console::{Console, say, write};
 use super::table::align;
 use crate::base::Result;
 
@@ -13,7 +12,8 @@ use crate::base::Result;
 pub struct Listing {
     /// The field of the JSON answer that has the records.
     pub field: &'static str,
-    pub records: Vec<Value>,
+    /// A JSON array. As a tree, a long one would take longer than all the rest.
+    pub records: String,
     pub headings: Vec<&'static str>,
     pub rows: Vec<Vec<String>>,
     /// Stands for a table without rows.
@@ -31,7 +31,7 @@ impl Listing {
     ) -> Self {
         Self {
             field,
-            records: records.iter().map(|record| json!(record)).collect(),
+            records: serde_json::to_string(records).expect("records are JSON"),
             headings: headings.into(),
             rows: rows.into_iter().map(Vec::from).collect(),
             empty: empty.into(),
@@ -45,6 +45,13 @@ impl Listing {
     }
 
     pub fn answer(&self, console: &Console) -> Result<ExitCode> {
-        console.answer(json!({ self.field: self.records }), || self.text())
+        if console.json {
+            let opening = format!(r#"{{"ok":true,"{}":"#, self.field);
+            let parts = [&opening, &self.records, "}\n"];
+            parts.into_iter().try_for_each(|part| write(part.as_bytes()))?;
+        } else {
+            say(&self.text())?;
+        }
+        Ok(ExitCode::SUCCESS)
     }
 }

@@ -12,7 +12,7 @@ use crate::approvals::api::{
     ApprovalFilter, AuditFilter, DecideApprovals, Decision, FindApproval, ListAudited, ReadAudit,
     Verdict,
 };
-use crate::base::{Code, Problem};
+use crate::base::{Cannot, Code, Problem};
 
 #[derive(Deserialize, schemars::JsonSchema)]
 pub struct Given {
@@ -31,8 +31,10 @@ pub async fn list(
     let status =
         status.transpose().map_err(|why: String| Problem::new(Code::ApprovalStatusInvalid, why))?;
     let filter = ApprovalFilter { status, ..ApprovalFilter::default() };
-    let approvals = server.core.ask(ListAudited { filter });
-    Ok(ok(json!({ "approvals": approvals.await? })))
+    let approvals = server.core.ask(ListAudited { filter }).await?;
+    let approvals: serde_json::Value =
+        approvals.parse().map_err(std::io::Error::from).cannot("read the list of requests")?;
+    Ok(ok(json!({ "approvals": approvals })))
 }
 
 pub async fn audit(State(server): State<Server>) -> Reply {

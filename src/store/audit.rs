@@ -2,6 +2,8 @@
 
 mod records;
 
+use std::sync::LazyLock;
+
 use rusqlite::types::ValueRef;
 use rusqlite::{Row, params};
 use serde_json::{Value, json};
@@ -92,6 +94,14 @@ impl Tx<'_> {
             self.rows(&sql, params![session, approval, actor, action, kind, since, limit], read)?;
         entries.reverse();
         Ok(entries)
+    }
+
+    /// Returns an approval's own entries, oldest first.
+    pub fn audit_of(&self, approval: &ApprovalId) -> Result<Vec<AuditEntry>> {
+        static SQL: LazyLock<String> = LazyLock::new(|| {
+            format!("SELECT {COLUMNS} FROM audit WHERE approval_id = ? ORDER BY sequence")
+        });
+        self.rows(&SQL, [approval], read)
     }
 
     pub fn audit_holds(&self, hash: &str) -> Result<bool> {

@@ -114,7 +114,7 @@ table! { |cx, channel|
     Change AwaitTasks => queue::await_tasks(cx, channel);
 
     Read ListApprovals { filter } => approvals::list(cx, &filter);
-    Read ListAudited { filter } => approvals::with_audits(cx, approvals::list(cx, &filter)?);
+    Read ListAudited { filter } => approvals::list_audited(cx, &filter);
     Read FindApproval { reference } =>
         approvals::with_audit(cx, approvals::find(cx, &reference)?);
     Read OfferAlways { approval } =>

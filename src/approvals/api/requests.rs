@@ -11,7 +11,8 @@ use crate::store::audit::{AuditEntry, AuditFilter, AuditHead};
 
 requests! {
     "approvals.list" ListApprovals { filter: ApprovalFilter } -> Vec<Approval>;
-    "approvals.listAudited" ListAudited { filter: ApprovalFilter } -> Vec<AuditedApproval>;
+    /// Answers with the text of a JSON array of [`AuditedApproval`]s.
+    "approvals.listAudited" ListAudited { filter: ApprovalFilter } -> String;
     "approvals.find" FindApproval { reference: String } -> AuditedApproval;
     /// Answers with the input as it was before redaction.
     "approvals.reveal" RevealInput { approval: ApprovalId } -> Value;

@@ -158,7 +158,8 @@ pub fn parse_status(word: &str) -> Result<ApprovalStatus> {
 
 pub fn list(filter: ApprovalFilter, core: &Handle, console: &Console) -> Result<Listing> {
     if console.json {
-        return Ok(Listing::new(("approvals", &core.call(ListAudited { filter })?), [], [], ""));
+        let records = core.call(ListAudited { filter })?;
+        return Ok(Listing { field: "approvals", records, ..Listing::default() });
     }
     let now = core.now();
     let rows = core.call(ListApprovals { filter })?.into_iter().map(|approval| {
