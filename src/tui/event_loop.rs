@@ -99,13 +99,18 @@ impl EventLoop {
                 .map_or(Duration::MAX, |due| due.saturating_sub(self.opened.elapsed()));
             let first = self.messages.recv_timeout(wait).ok();
             let waiting: Vec<_> = first.into_iter().chain(self.messages.try_iter()).collect();
+            // Only what is then read can change the screen.
+            let is_hint = |it: &Message| matches!(it, Message::From(_, News::StoreChanged));
+            let has_news = waiting.is_empty() || !waiting.iter().all(is_hint);
             self.tick();
             for message in waiting {
                 self.receive(message);
                 self.carry_out()?;
             }
             self.carry_out()?;
-            self.draw()?;
+            if has_news {
+                self.draw()?;
+            }
         }
         Ok(())
     }

@@ -31,6 +31,9 @@ use crate::supervisor::api::Counts;
 
 /// The first change to the store shows at once, and a stream of them no oftener than this.
 const REFRESH_GAP: Duration = Duration::from_millis(40);
+/// A refresh reads every running session's row, so with many of them it comes less often.
+const GAP_FOR_EACH: Duration = Duration::from_millis(2);
+const LONGEST_GAP: Duration = Duration::from_millis(250);
 const NOTICE_TIME: Duration = Duration::from_secs(4);
 
 pub struct Appearance {
@@ -174,12 +177,12 @@ impl App {
 
     /// Returns the uptime at which the page in view wants refreshing.
     fn refresh_due(&mut self) -> Option<Duration> {
+        let running = self.in_all(|counts| counts.running) as u32;
+        let gap = (GAP_FOR_EACH * running).clamp(REFRESH_GAP, LONGEST_GAP);
         let page = self.page().0;
         let (id, every) = (page.id(), page.refresh_every());
         match self.refreshed {
-            Some((last, at)) if last == id => {
-                Some(at + if self.stale { REFRESH_GAP } else { every? })
-            }
+            Some((last, at)) if last == id => Some(at + if self.stale { gap } else { every? }),
             _ => Some(Duration::ZERO),
         }
     }

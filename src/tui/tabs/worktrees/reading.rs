@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use super::Worktrees;
-use super::diff::Diff;
+use super::diff::{Diff, ReadAhead};
 use super::pace::Pace;
 use super::summary::{Detail, is_live};
 use crate::base::Result;
@@ -120,9 +120,13 @@ impl Worktrees {
         let review = review.unwrap_or_default();
         // A grammar compiles on first use, which would otherwise delay the diff's first screen.
         if let Some(load) = review.as_ref().and_then(|review| Diff::first_load(&review.files)) {
-            let work = local(|core| {
-                Ok(load
-                    .run(|file, options| core.call(ReadFileDiff { file: file.clone(), options })))
+            self.detail.ahead = ReadAhead::default();
+            let ahead = self.detail.ahead.clone();
+            let work = local(move |core| {
+                load.run_ahead(&ahead, |file, options| {
+                    core.call(ReadFileDiff { file: file.clone(), options })
+                });
+                Ok(())
             });
             cx.load("grammars", work, |_, _, _| {});
         }

@@ -1,5 +1,6 @@
 //! A worktree's row in the list, and the detail beside it.
 
+use super::diff::ReadAhead;
 use super::{Worktrees, facts, pull_request};
 use crate::base::Problem;
 use crate::services::api::Service;
@@ -17,6 +18,7 @@ const OUTPUT_LINES: usize = 12;
 #[derive(Clone, Default)]
 pub struct Detail {
     pub review: Option<Review>,
+    pub ahead: ReadAhead,
     /// Only while the review cannot speak for the worktree.
     pub live: Option<LiveChanges>,
     /// Why the last reading failed.

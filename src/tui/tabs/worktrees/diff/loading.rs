@@ -1,11 +1,11 @@
 //! Says what the screen lacks, as work for another thread, and takes what comes of it.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use super::colour::{self, Paint, Pass};
 use super::sheet::Sheet;
 use super::{Diff, File};
-use crate::base::Result;
+use crate::base::{Result, locked};
 use crate::worktrees::api::{DiffOptions, FileChange, FileDiff};
 
 /// Files this far from the screen are dropped, so memory does not grow with the diff.
@@ -18,6 +18,21 @@ pub struct Load {
     /// How many rows would fill the screen.
     rows: usize,
     files: Vec<(usize, FileChange, String)>,
+    ahead: ReadAhead,
+}
+
+/// The first files of a diff, read and coloured before it was opened. Each is taken once.
+#[derive(Clone, Default)]
+pub struct ReadAhead(Arc<Mutex<Vec<(FileChange, Arc<Sheet>, Painted)>>>);
+
+impl ReadAhead {
+    /// Waits for a reading that is under way, which is sooner done than a second one.
+    fn take(&self, change: &FileChange) -> Option<(Arc<Sheet>, Painted)> {
+        let mut held = locked(&self.0);
+        let place = held.iter().position(|(known, ..)| known == change)?;
+        let (_, sheet, painted) = held.swap_remove(place);
+        Some((sheet, painted))
+    }
 }
 
 /// Lines of a sheet, by number, with their colours.
@@ -33,10 +48,19 @@ impl Load {
     pub fn run(self, read: impl Fn(&FileChange, DiffOptions) -> Result<FileDiff>) -> Loaded {
         let (mut files, mut rows) = (Vec::new(), self.rows);
         for (index, change, language) in self.files {
-            let sheet = read(&change, self.options).map(|diff| Arc::new(Sheet::from(diff)));
-            let painted = sheet.clone().map_or(Vec::new(), |sheet| {
-                colour::paint(&sheet, &language, &sheet.in_hunks().take(rows).collect::<Vec<_>>())
-            });
+            let known = self.ahead.take(&change).filter(|_| self.options == DiffOptions::default());
+            let (sheet, painted) =
+                known.map(|(sheet, painted)| (Ok(sheet), painted)).unwrap_or_else(|| {
+                    let sheet = read(&change, self.options).map(|diff| Arc::new(Sheet::from(diff)));
+                    let painted = sheet.clone().map_or(Vec::new(), |sheet| {
+                        colour::paint(
+                            &sheet,
+                            &language,
+                            &sheet.in_hunks().take(rows).collect::<Vec<_>>(),
+                        )
+                    });
+                    (sheet, painted)
+                });
             rows = rows.saturating_sub(painted.len() + 2);
             files.push((index, sheet, painted));
             if rows == 0 {
@@ -44,6 +68,20 @@ impl Load {
             }
         }
         Loaded { edition: self.edition, files }
+    }
+
+    /// Like [`Self::run`], and keeps the files for a later load.
+    pub fn run_ahead(
+        self,
+        into: &ReadAhead,
+        read: impl Fn(&FileChange, DiffOptions) -> Result<FileDiff>,
+    ) {
+        let mut held = locked(&into.0);
+        let changes = Vec::from_iter(self.files.iter().map(|(_, change, _)| change.clone()));
+        let files = changes.into_iter().zip(self.run(read).files);
+        held.extend(
+            files.filter_map(|(change, (_, sheet, painted))| Some((change, sheet.ok()?, painted))),
+        );
     }
 }
 
@@ -75,6 +113,7 @@ impl Diff {
             options: self.options,
             rows,
             files,
+            ahead: self.ahead.clone(),
         })
     }
 
@@ -85,7 +124,7 @@ impl Diff {
         };
         let first = changes.iter().filter(is_quick).take(KEPT_FILES).cloned();
         let diff = Self { files: first.map(File::new).collect(), ..Self::default() };
-        diff.load(0..KEPT_FILES, 60)
+        diff.load(0..KEPT_FILES, 45)
     }
 
     /// Returns the files to read next: those on screen, and then their neighbours.

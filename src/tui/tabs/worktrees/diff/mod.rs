@@ -23,6 +23,7 @@ use self::cursor::At;
 pub use self::cursor::{Spot, Towards};
 pub use self::excerpt::{edits, first_of_edits};
 pub use self::file::{Chosen, File};
+pub use self::loading::ReadAhead;
 use self::rows::{Row, Shape};
 use self::tree::Tree;
 use crate::tui::prelude::{Query, Rect};
@@ -45,6 +46,7 @@ pub struct Diff {
     /// Counts changes to the list of files, so that a late answer is dropped.
     edition: u64,
     options: DiffOptions,
+    pub ahead: ReadAhead,
     shape: Shape,
     /// Without a wish, these two follow the width.
     split: Option<bool>,

@@ -60,6 +60,7 @@ impl Viewer {
     /// Starts from what the list has read, so that the first frame waits for nothing.
     pub fn from_list(row: &WorktreeRow, detail: Detail, uptime: Duration) -> Self {
         let mut viewer = Self::of(row.id());
+        viewer.diff.ahead = detail.ahead;
         viewer.take_standing(Standing {
             worktree: row.worktree.clone(),
             session: row.session.clone(),
