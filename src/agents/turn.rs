@@ -125,7 +125,7 @@ fn take_message(cx: &Context, id: &SessionId, conversation: &mut Conversation) -
     cx.store.write(|tx| {
         tx.deliver_message(message.id, tx.append(id, &[event])?)?;
         tx.set_missing_goal(id, &goal)?;
-        tx.wake_workers();
+        tx.wake_waiters();
         tx.count_turn(id)
     })?;
     message.original.iter().for_each(|name| cx.store.forget_original(name));

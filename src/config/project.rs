@@ -177,7 +177,6 @@ pub(super) fn read_text(path: &Path) -> Result<Option<String>> {
     let refuse = |cause: &str, hint: &str| {
         Err(Problem::new(Code::ConfigInvalid, format!("{} {cause}", path.display())).hint(hint))
     };
-    let reading = format!("read {}", path.display());
     match path.metadata() {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
             return Ok(None);
@@ -197,6 +196,6 @@ pub(super) fn read_text(path: &Path) -> Result<Option<String>> {
         Err(error) if error.kind() == ErrorKind::InvalidData => {
             refuse("is not UTF-8 text", "Save it again as UTF-8.")
         }
-        read => read.map(|_| Some(text)).cannot(reading),
+        read => read.map(|_| Some(text)).cannot(format_args!("read {}", path.display())),
     }
 }

@@ -49,7 +49,9 @@ impl LineSplitter {
 }
 
 fn emit(line: &[u8], each: &mut impl FnMut(&str)) {
-    each(&String::from_utf8_lossy(line.strip_suffix(b"\r").unwrap_or(line)));
+    let line = line.strip_suffix(b"\r").unwrap_or(line);
+    // The strict check takes a word at a time, and the lossy one a byte.
+    each(&str::from_utf8(line).map_or_else(|_| String::from_utf8_lossy(line), Into::into));
 }
 
 #[cfg(test)]

@@ -44,6 +44,15 @@ pub fn give_way() {
     let _not_everywhere = (!IS_MAC).then(|| std::fs::write("/proc/self/autogroup", "19"));
 }
 
+/// Gives freed memory back to the system, which glibc does only for the top of its heap.
+pub fn return_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it has no precondition.
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}
+
 /// Returns a path to this process's program that works after its file was deleted.
 pub fn deleted_program() -> Option<PathBuf> {
     (!IS_MAC).then(|| format!("/proc/{}/exe", std::process::id()).into())

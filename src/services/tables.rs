@@ -72,7 +72,7 @@ impl Tx<'_> {
     }
 
     pub fn set_service_running(&self, id: &SessionId, name: &str, listening: bool) -> Result<()> {
-        self.wake_workers();
+        self.wake_waiters();
         let sql = "UPDATE services SET status = 'running', listening = ?
             WHERE session_id = ? AND name = ? AND ended_at IS NULL";
         self.execute(sql, params![listening, id, name]).map(drop)
@@ -90,7 +90,7 @@ impl Tx<'_> {
     }
 
     pub(super) fn ask_service_to_stop(&self, service: &Service, reason: &Redacted) -> Result<()> {
-        self.wake_workers();
+        self.wake_waiters();
         let sql = "UPDATE services SET stop_reason = ? WHERE session_id = ? AND name = ?";
         self.execute(sql, params![reason, service.session_id, service.name]).map(drop)
     }
@@ -110,7 +110,7 @@ impl Tx<'_> {
         exit_code: Option<i32>,
         reason: Option<&Redacted>,
     ) -> Result<bool> {
-        self.wake_workers();
+        self.wake_waiters();
         let sql =
             "UPDATE services SET status = ?, listening = 0, exit_code = ?, reason = ?, ended_at = ?
             WHERE session_id = ? AND name = ? AND ended_at IS NULL";

@@ -25,7 +25,7 @@ impl StagedMessage {
         let id = tx.queue_message(session, &self.text, self.original.as_deref())?;
         if self.is_urgent || self.attached.is_some() {
             tx.detail_message((session, id), self.is_urgent, self.attached.as_deref())?;
-            tx.wake_workers();
+            tx.wake_worker_of(session);
         }
         Ok(id)
     }

@@ -188,6 +188,13 @@ impl Tx<'_> {
     }
 
     /// Returns the sessions with a turn in progress, newest first.
+    pub fn live_session_ids(&self) -> Result<Vec<SessionId>> {
+        let sql = format!(
+            "SELECT id FROM sessions INDEXED BY live_sessions WHERE {LIVE} ORDER BY key DESC"
+        );
+        self.rows(&sql, [], |row| row.get(0))
+    }
+
     pub fn live_sessions(&self) -> Result<Vec<Session>> {
         self.rows(
             &format!("{SELECT} INDEXED BY live_sessions WHERE {LIVE} ORDER BY key DESC"),
@@ -234,7 +241,7 @@ impl Tx<'_> {
 
     /// Asks the present turn to end, and withholds what is queued. The first reason stands.
     pub fn request_stop(&self, id: &SessionId, reason: &Redacted) -> Result<()> {
-        self.wake_workers();
+        self.wake_worker_of(id);
         self.withhold_queued_messages(id, reason)?;
         self.stop_operation(id, reason)?;
         let sql = format!(

@@ -7,7 +7,7 @@ use crate::base::event::{Observation, ObservationKind};
 use crate::base::redact::Redacted;
 use crate::base::{Code, Problem, Result, SessionId};
 use crate::protocol::Context;
-use crate::store::{Bell, SessionLock, Tx};
+use crate::store::{SessionLock, Tx};
 
 /// What a worker has for as long as it lives.
 pub struct Workplace<'a> {
@@ -30,7 +30,7 @@ pub fn close_turn(
     mut status: SessionStatus,
     reason: Option<&str>,
 ) -> Result<bool> {
-    tx.wake_workers();
+    tx.wake_waiters();
     let (session, stop_reason) = (tx.session(id)?, tx.session_state(id)?.stop_reason);
     let overrun = session.budget.overrun(&session.usage);
     let cause = reason.or(stop_reason.as_deref()).or(overrun.as_deref());
@@ -64,7 +64,7 @@ pub fn tell_unsent(cx: &Context, tx: &Tx, id: &SessionId, cause: &Redacted) -> R
 
 /// Returns once someone wants the session's turn to end.
 pub async fn stop_requested(cx: &Context, id: &SessionId) {
-    let mut changes = cx.store.subscribe(Bell::Control);
+    let mut changes = cx.store.subscribe_to(id);
     while !cx.store.read(|tx| tx.session_state(id)).is_ok_and(|state| state.stop_reason.is_some()) {
         changes.changed().await;
     }

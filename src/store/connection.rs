@@ -2,10 +2,11 @@
 
 use std::fmt::Display;
 use std::path::Path;
+use std::sync::Once;
 use std::time::Duration;
 
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, ErrorCode};
+use rusqlite::{Connection, ErrorCode, ffi};
 
 use super::Store;
 use super::migrations::{NEWEST, migrate, refuse_newer, upgrade};
@@ -17,6 +18,8 @@ const SMALLEST_PAGE: u64 = 512;
 
 impl Store {
     pub(super) fn connect(&self) -> Result<Connection> {
+        static TUNED: Once = Once::new();
+        TUNED.call_once(tune_sqlite);
         let path = self.folder("")?.join(FILE_NAME);
         if !path.exists() {
             self.create(&path)?;
@@ -68,6 +71,16 @@ impl Store {
         sql.close().map_err(|(_, error)| error)?;
         self.settle_here()?;
         std::fs::rename(draft, path).cannot("create the store")
+    }
+}
+
+/// Drops the lock around each allocation, and the 130 KB that each connection would set aside.
+fn tune_sqlite() {
+    // SAFETY: the arguments have the types that each option documents, and no connection is open yet.
+    unsafe {
+        ffi::sqlite3_config(ffi::SQLITE_CONFIG_MEMSTATUS, 0);
+        ffi::sqlite3_config(ffi::SQLITE_CONFIG_LOOKASIDE, 0, 0);
+        ffi::sqlite3_config(ffi::SQLITE_CONFIG_PAGECACHE, std::ptr::null_mut::<u8>(), 0, 0);
     }
 }
 

@@ -14,7 +14,8 @@ use serde::Deserialize;
 use serde::Serialize;
 use tokio::sync::watch;
 
-use super::{Store, locked};
+use super::{Store, Tx};
+use crate::base::locked;
 
 /// Catches a writer that died between its commit and the bell.
 const SLOW_POLL: Duration = Duration::from_secs(1);
@@ -25,7 +26,7 @@ const UNWATCHED_POLL: Duration = Duration::from_millis(100);
 pub enum Bell {
     /// Rings for every change.
     Any,
-    /// Rings for requests, decisions and stops, so that no worker wakes for another's output.
+    /// Rings for requests, decisions and stops, so that whoever waits for one does not wake for output.
     Control,
 }
 
@@ -105,6 +106,11 @@ pub struct Subscription {
 }
 
 impl Subscription {
+    pub(super) fn of(mut seen: watch::Receiver<()>) -> Self {
+        seen.mark_unchanged();
+        Self { seen, poll: SLOW_POLL, polled: Instant::now() }
+    }
+
     /// Returns `true` once the bell has rung since the last call, or `false` when a poll is due.
     ///
     /// Polls come however busy the bell is, since a dead worker rings none.
@@ -140,8 +146,7 @@ impl Store {
         if counter.is_none() {
             *counter = self.connect().ok();
         }
-        let ask =
-            |sql: &Connection| sql.query_row("PRAGMA data_version", [], |row| row.get(0)).ok();
+        let ask = |sql| Tx::new(sql).row("PRAGMA data_version", [], |row| row.get(0)).ok()?;
         Mark { rings, version: counter.as_ref().and_then(ask) }
     }
 

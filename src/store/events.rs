@@ -1,5 +1,7 @@
 //! The event log.
 
+use std::sync::LazyLock;
+
 use rusqlite::params;
 
 use super::Tx;
@@ -22,6 +24,17 @@ impl NewEvent {
 }
 
 const OF_SESSION: &str = "events WHERE session = (SELECT key FROM sessions WHERE id = ?1)";
+
+/// Half the cost of a row is that of starting and ending its statement.
+const ROWS_AT_ONCE: usize = 40;
+
+/// For one row, and for many. `OR FAIL` spares SQLite a journal for the statement.
+static INSERTS: LazyLock<[String; 2]> = LazyLock::new(|| {
+    [1, ROWS_AT_ONCE].map(|rows| {
+        let values = vec!["(?1, ?2, ?, ?, ?)"; rows].join(", ");
+        format!("INSERT OR FAIL INTO events (session, at, id, type, data) VALUES {values}")
+    })
+});
 
 fn read(session: &SessionId, row: &rusqlite::Row) -> rusqlite::Result<Event> {
     Ok(Event {
@@ -52,14 +65,21 @@ impl Tx<'_> {
                 row.try_into()
             })?
             .ok_or_else(|| unknown_session(session.as_str()))?;
-        let mut insert = self.sql.prepare_cached(
-            "INSERT INTO events (session, id, at, type, data) VALUES (?, ?, ?, ?, ?)",
-        )?;
-        let mut bytes = 0;
-        for (kind, data) in events {
-            id += 1;
-            bytes += data.as_str().len();
-            insert.execute(params![key, id, at, kind, data])?;
+        let (events, mut bytes) = (Vec::from_iter(events), 0);
+        let runs = events.chunks_exact(ROWS_AT_ONCE);
+        let singles = runs.remainder().chunks(1);
+        for run in runs.chain(singles) {
+            let mut insert = self.sql.prepare_cached(&INSERTS[usize::from(run.len() > 1)])?;
+            insert.raw_bind_parameter(1, key)?;
+            insert.raw_bind_parameter(2, at)?;
+            for (place, (kind, data)) in (3..).step_by(3).zip(run) {
+                id += 1;
+                bytes += data.as_str().len();
+                insert.raw_bind_parameter(place, id)?;
+                insert.raw_bind_parameter(place + 1, kind)?;
+                insert.raw_bind_parameter(place + 2, data)?;
+            }
+            insert.raw_execute()?;
         }
         self.execute(
             "UPDATE sessions SET last_event = ?, event_bytes = event_bytes + ? WHERE key = ?",

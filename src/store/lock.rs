@@ -1,6 +1,7 @@
 //! One file lock a session, held by whatever works on it. The system frees it when its holder dies.
 
 use std::fs::{File, TryLockError};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::Store;
@@ -35,12 +36,17 @@ impl SessionLock {
 
 impl Store {
     /// Sleeps until this process alone has the lock called `name`. Dropping the file frees it.
-    pub(super) fn wait_in_line(&self, name: &str) -> Result<File> {
+    pub fn wait_in_line(&self, name: &str) -> Result<File> {
         self.lock_file(name).and_then(|file| file.lock().map(|()| file)).cannot("lock the store")
     }
 
     pub(super) fn lock_file(&self, name: &str) -> std::io::Result<File> {
-        File::options().create(true).read(true).append(true).open(self.dir.join(name))
+        File::options()
+            .create(true)
+            .read(true)
+            .write(true)
+            .truncate(false)
+            .open(self.dir.join(name))
     }
 
     /// Returns the session's lock, or `None` if someone else still holds it after `patience`.
@@ -54,14 +60,12 @@ impl Store {
 
     /// Like [`Self::lock_session`], for work that several sessions share.
     pub fn lock_named(&self, name: &str, patience: Duration) -> Result<Option<SessionLock>> {
-        // An imported id is outside text.
-        let name = name.replace(|character: char| !character.is_alphanumeric(), "-");
-        let path = self.folder("locks")?.join(name);
-        let file = File::options()
-            .create(true)
-            .append(true)
-            .open(&path)
-            .cannot("open the session's lock")?;
+        let open = |folder: PathBuf| {
+            let path = folder.join(file_name(name));
+            File::options().create(true).append(true).open(path).cannot("open the session's lock")
+        };
+        // Each recovery tries every live session's lock, so the folder is seen to only if need be.
+        let file = open(self.dir.join("locks")).or_else(|_| open(self.folder("locks")?))?;
         let started = Instant::now();
         loop {
             match file.try_lock() {
@@ -72,4 +76,9 @@ impl Store {
             }
         }
     }
+}
+
+/// An imported id is outside text.
+pub(super) fn file_name(id: &str) -> String {
+    id.replace(|character: char| !character.is_alphanumeric(), "-")
 }

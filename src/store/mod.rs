@@ -10,17 +10,18 @@ mod copies;
 mod disk;
 mod doorbell;
 pub mod events;
+mod knock;
 mod lock;
 mod migrations;
 mod originals;
 mod output;
 mod reserve;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rusqlite::{Connection, TransactionBehavior};
 
@@ -28,7 +29,7 @@ pub use self::doorbell::{Bell, Mark};
 pub use self::events::NewEvent;
 pub use self::lock::SessionLock;
 pub use self::reserve::is_nearly_full;
-use crate::base::{Cannot, Code, Problem, Result};
+use crate::base::{Cannot, Code, Problem, Result, SessionId, locked};
 
 /// Nothing is created on disk until it is first used.
 pub struct Store {
@@ -36,16 +37,23 @@ pub struct Store {
     writer: Mutex<Option<Connection>>,
     readers: Mutex<Vec<Connection>>,
     doorbells: doorbell::Doorbells,
+    /// In a worker: its session, and the knocks for it.
+    knocks: Mutex<Option<(SessionId, tokio::sync::watch::Receiver<()>)>>,
     was_opened: AtomicBool,
 }
 
 /// One transaction.
 pub struct Tx<'a> {
     pub sql: &'a Connection,
-    wakes_workers: Cell<bool>,
+    wakes_waiters: Cell<bool>,
+    woken: RefCell<Vec<SessionId>>,
 }
 
-impl Tx<'_> {
+impl<'a> Tx<'a> {
+    fn new(sql: &'a Connection) -> Self {
+        Self { sql, wakes_waiters: Cell::new(false), woken: RefCell::default() }
+    }
+
     /// Returns the only id in `table` that starts with `reference`, with or without its `prefix`.
     pub fn id_by_prefix(
         &self,
@@ -69,8 +77,14 @@ impl Tx<'_> {
     }
 
     /// Rings [`Bell::Control`] too, once this change is committed.
-    pub fn wake_workers(&self) {
-        self.wakes_workers.set(true);
+    pub fn wake_waiters(&self) {
+        self.wakes_waiters.set(true);
+    }
+
+    /// Like [`Self::wake_waiters`], for a change that the session's worker must act on.
+    pub fn wake_worker_of(&self, session: &SessionId) {
+        self.wake_waiters();
+        self.woken.borrow_mut().push(session.clone());
     }
 
     /// Returns what SQLite finds wrong with the whole store.
@@ -111,6 +125,7 @@ impl Store {
             writer: Mutex::default(),
             readers: Mutex::default(),
             doorbells,
+            knocks: Mutex::default(),
             was_opened: false.into(),
         }
     }
@@ -141,9 +156,14 @@ impl Store {
     pub fn read<T>(&self, query: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
         let idle = locked(&self.readers).pop();
         let run = || {
-            let mut sql = idle.map_or_else(|| self.connect(), Ok)?;
-            let answer = query(&Tx { sql: &*sql.transaction()?, wakes_workers: Cell::new(false) });
-            locked(&self.readers).push(sql);
+            let sql = idle.map_or_else(|| self.connect(), Ok)?;
+            // `Connection::transaction` would parse these two anew, which costs more than most queries.
+            let tx = Tx::new(&sql);
+            tx.execute("BEGIN", [])?;
+            let answer = query(&tx);
+            if tx.execute("ROLLBACK", []).is_ok() {
+                locked(&self.readers).push(sql);
+            }
             answer
         };
         run().map_err(|problem| self.locate(problem))
@@ -167,17 +187,26 @@ impl Store {
             let transaction = sql.transaction_with_behavior(TransactionBehavior::Immediate)?;
             // A newer Anvil may have migrated the store since this connection opened.
             migrations::refuse_newer(&transaction)?;
-            let tx = Tx { sql: &transaction, wakes_workers: Cell::new(false) };
+            let tx = Tx::new(&transaction);
             let answer = change(&tx)?;
-            let wakes_workers = tx.wakes_workers.get();
+            let Tx { wakes_waiters, woken, .. } = tx;
             transaction.commit()?;
-            if wakes_workers {
+            woken.into_inner().iter().for_each(|session| self.knock(session));
+            if wakes_waiters.get() {
                 self.ring(Bell::Control);
             }
             self.ring(Bell::Any);
             Ok(answer)
         };
         run().map_err(|problem| self.locate(problem))
+    }
+
+    /// Frees the statements and pages that were kept for reuse.
+    pub fn drop_caches(&self) {
+        for sql in locked(&self.writer).iter().chain(locked(&self.readers).iter()) {
+            sql.flush_prepared_statement_cache();
+            let _keeps_them = sql.execute_batch("PRAGMA shrink_memory");
+        }
     }
 
     fn locate(&self, mut problem: Problem) -> Problem {
@@ -188,9 +217,4 @@ impl Store {
         }
         problem
     }
-}
-
-/// A panic rolls its transaction back, so what a poisoned lock guards is still sound.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -25,8 +25,8 @@ pub(super) fn recover(cx: &Context) -> Result<()> {
         return Ok(());
     }
     cx.store.if_copied(|| disown_running_work(cx))?;
-    for session in cx.store.read(|tx| tx.live_sessions())? {
-        recover_session(cx, &session.id)?;
+    for session in cx.store.read(|tx| tx.live_session_ids())? {
+        recover_session(cx, &session)?;
     }
     recover_operations(cx)?;
     approvals::expire_overdue(cx)?;
@@ -70,6 +70,7 @@ fn recover_session(cx: &Context, id: &SessionId) -> Result<()> {
     }
     if state.status.is_live() {
         end_leftovers(id, state.guard);
+        cx.store.remove_door(id);
         let _already_gone = state.worker_folder.map(std::fs::remove_dir_all);
         if agents::recover_defined(cx, id, &lock)?
             || requeue_unbegun(cx, id)?

@@ -33,6 +33,7 @@ pub(super) fn spawn_worker(cx: &Context, id: &SessionId, lock: SessionLock) -> R
 
 /// Runs turns until no message waits. Whatever goes wrong is recorded on the session.
 pub async fn work(cx: &Context, workplace: &Workplace<'_>) -> Result<()> {
+    let _door = cx.store.open_door(&workplace.session);
     cx.store.write(|tx| tx.set_worker_folder(&workplace.session, &workplace.folder))?;
     notices::watch(cx);
     let worked = match sessions::get(cx, &workplace.session)?.kind {
@@ -67,7 +68,7 @@ pub fn abandon_turn(
             TaskFailed { turn: session.turns, status, message: message.into(), exit_code: None };
         tx.append(id, &[cx.event(&failed)])?;
         tx.release_worktree(id)?;
-        tx.wake_workers();
+        tx.wake_waiters();
         tx.withhold_queued_messages(id, &reason)?;
         sessions::tell_unsent(cx, tx, id, &reason)?;
         tx.set_status(id, status, Some(&reason))

@@ -91,7 +91,7 @@ impl Tx<'_> {
             .chain((2_u64..).map(|number| format!("{}-{number}", new.name)))
             .find(|name| !taken.contains(name));
         let NewTask { id, goal, order, origin, after, item, .. } = new;
-        self.wake_workers();
+        self.wake_waiters();
         self.execute(
             "INSERT INTO tasks (id, name, goal, details, origin, after_id, item, created_at, place)
              VALUES (?, ?, ?, ?, ?, ?, ?, ?, (SELECT coalesce(max(rowid), 0) + 1 FROM tasks))",
@@ -166,27 +166,27 @@ impl Tx<'_> {
 
     /// Counts it as `weight` false starts, and returns whether it may start once more.
     pub fn count_false_start(&self, id: &TaskId, weight: u32) -> Result<bool> {
-        self.wake_workers();
+        self.wake_waiters();
         let sql =
             "UPDATE tasks SET false_starts = false_starts + ? WHERE id = ? AND false_starts < ?";
         Ok(self.execute(sql, params![weight, id, MOST_FALSE_STARTS])? == 1)
     }
 
     pub fn fail_task(&self, id: &TaskId, failure: &Redacted) -> Result<()> {
-        self.wake_workers();
+        self.wake_waiters();
         let sql = "UPDATE tasks SET failure = ?, limited_at = NULL
                    WHERE id = ? AND (session_id IS NULL OR limited_at IS NOT NULL)";
         self.execute(sql, params![failure, id]).map(drop)
     }
 
     pub fn cancel_task(&self, id: &TaskId) -> Result<()> {
-        self.wake_workers();
+        self.wake_waiters();
         self.execute("UPDATE tasks SET is_cancelled = 1 WHERE id = ?", [id]).map(drop)
     }
 
     /// Makes it wait again, with the session that `task` names, if any.
     pub fn renew_task(&self, task: &TaskRecord, order: &RedactedJson) -> Result<()> {
-        self.wake_workers();
+        self.wake_waiters();
         let sql = "UPDATE tasks SET details = ?, origin = ?, after_id = ?, session_id = ?, limited_at = ?,
                    failure = NULL, obstacle = NULL, is_cancelled = 0, false_starts = 0, times_limited = 0
                    WHERE id = ?";
@@ -195,7 +195,7 @@ impl Tx<'_> {
     }
 
     pub fn set_obstacle(&self, origin: &str, obstacle: Option<&Redacted>) -> Result<()> {
-        self.wake_workers();
+        self.wake_waiters();
         let sql = format!("UPDATE tasks SET obstacle = ? WHERE origin = ? AND {WAITING}");
         self.execute(&sql, params![obstacle, origin]).map(drop)
     }

@@ -99,6 +99,8 @@ fn work(root: &Path, session: SessionId) -> Result<()> {
     supervisor::move_queue(cx);
     // Indexing waits until the turn is over, and gives way to everything else.
     let _stays_as_it_is = rustix::process::nice(19);
+    // Workers that end together would all read the same events, for one of them to index.
+    let _one_at_a_time = cx.store.wait_in_line("index.lock")?;
     brain::index_events(cx, INDEXING).map(drop)
 }
 

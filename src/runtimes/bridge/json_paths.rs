@@ -128,6 +128,9 @@ pub fn text(value: &RawValue) -> Option<String> {
     }
     let json = value.get();
     let block = |json: &str| match json.as_bytes()[0] {
+        b'"' if memchr::memchr(b'\\', json.as_bytes()).is_none() => {
+            Some(json[1..json.len() - 1].to_owned())
+        }
         b'"' => serde_json::from_str(json).ok(),
         b'{' => serde_json::from_str(json).ok().map(|Block { text }| text),
         _ => None,

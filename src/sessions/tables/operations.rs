@@ -46,7 +46,7 @@ impl Tx<'_> {
         status: OperationStatus,
         outcome: &RedactedJson,
     ) -> Result<bool> {
-        self.wake_workers();
+        self.wake_waiters();
         let sql = "UPDATE operations SET status = ?1, outcome = ?2, is_shown = ?1 != 'succeeded', stop_reason = NULL
             WHERE id = ?3 AND status = 'running'";
         Ok(self.execute(sql, params![status.as_str(), outcome, id.as_str()])? == 1)

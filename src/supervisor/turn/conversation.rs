@@ -20,13 +20,13 @@ use crate::base::event::{Observation, ObservationKind, Stream};
 use crate::base::text::{age, was_cut};
 use crate::base::{ApprovalId, Result};
 use crate::config::{Config, Limits};
+use crate::process::platform::return_freed_memory;
 use crate::process::{Child, ORPHAN_MARK};
 use crate::protocol::Context;
 use crate::runtimes;
 use crate::runtimes::bridge::{Adapter, Outcome, Report, Steering, Step, is_log_line};
 use crate::sessions::api::{MessageSteered, Mode, Outlook, Session, SessionStatus, Usage};
 use crate::sessions::tables::QueuedMessage;
-use crate::store::Bell;
 use crate::supervisor::gate;
 use crate::supervisor::steering::stop_because;
 use crate::worktrees;
@@ -124,6 +124,7 @@ impl<'a> Conversation<'a> {
         let carried = self.carry().await;
         if carried.is_err() {
             self.child.terminate();
+            let _the_first_failure_counts = self.recorder.flush();
         }
         // The harvest must not start while anything of the agent's still runs.
         let code = self.child.wait().await?;
@@ -161,16 +162,21 @@ impl<'a> Conversation<'a> {
     }
 
     async fn carry(&mut self) -> Result<()> {
-        let mut control = self.cx.store.subscribe(Bell::Control);
+        // Getting here has taken more memory than the hours that may follow.
+        self.cx.store.drop_caches();
+        return_freed_memory();
+        let mut control = self.cx.store.subscribe_to(&self.session.id);
         let mut tick = tokio::time::interval(Duration::from_secs(1));
         tick.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         let [mut out, mut err] =
             [Stream::Stdout, Stream::Stderr].map(|it| Pipe::new(it, self.limits.line_bytes));
         let (mut heard, mut preview_at) = (true, None);
         self.adapter.start(&mut self.steps);
+        self.take_steps()?;
+        self.look_at_store()?;
         while out.open || err.open {
             self.take_steps()?;
-            let deadline = self.deadline();
+            let (deadline, submit_at) = (self.deadline(), self.recorder.due().map(Instant::from));
             if out.has_unshown_line()
                 || err.has_unshown_line()
                 || self.recorder.has_unshown_output()
@@ -178,13 +184,13 @@ impl<'a> Conversation<'a> {
                 preview_at.get_or_insert_with(|| Instant::now() + PREVIEW_GAP);
             }
             tokio::select! {
-                read = self.child.stdout.read(&mut out.chunk), if out.open => {
+                read = self.child.stdout.read_buf(&mut out.chunk), if out.open => {
                     heard = true;
                     if out.split(read, |line| self.read_line(line)) {
                         self.recorder.drop_line_preview(out.stream);
                     }
                 }
-                read = self.child.stderr.read(&mut err.chunk), if err.open => {
+                read = self.child.stderr.read_buf(&mut err.chunk), if err.open => {
                     heard = true;
                     if err.split(read, |line| self.read_error_line(line)) {
                         self.recorder.drop_line_preview(err.stream);
@@ -194,10 +200,10 @@ impl<'a> Conversation<'a> {
                     preview_at = None;
                     self.preview([&mut out, &mut err]);
                 }
+                () = tokio::time::sleep_until(submit_at.unwrap_or(deadline)), if submit_at.is_some() => {}
                 _ = control.changed() => self.look_at_store()?,
                 _ = tick.tick() => {
                     self.watch_background();
-                    self.look_at_store()?;
                     // A process that escaped the guard could hold the pipes for ever.
                     if !std::mem::take(&mut heard) && self.child.has_exited() {
                         break;
@@ -265,7 +271,7 @@ impl<'a> Conversation<'a> {
             }
         }
         self.save(None)?;
-        self.recorder.submit()
+        self.recorder.submit_if_due()
     }
 
     fn take_step(&mut self, step: Step) -> Result<()> {

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 use std::iter::once;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, TrySendError, sync_channel};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -22,8 +24,14 @@ use crate::store::NewEvent;
 const QUEUED_BATCHES: usize = 32;
 /// One read of an agent's output can hold tens of thousands of short lines.
 const BATCH_EVENTS: usize = 400;
+const BATCH_BYTES: usize = 128 << 10;
 /// A steady stream is committed no oftener than this, unless someone waits for it or the queue fills.
 const COMMIT_GAP: Duration = Duration::from_millis(40);
+/// The more sessions stream at once, the less often each commits: together, once in this time.
+const SHARED_GAP: Duration = Duration::from_millis(5);
+const LONGEST_GAP: Duration = Duration::from_secs(1);
+/// So much text may wait to be masked.
+const UNMASKED_BYTES: usize = 64 << 10;
 
 struct Batch {
     events: Vec<NewEvent>,
@@ -40,8 +48,15 @@ pub(super) struct Recorder<'a> {
     /// By [`Stream`].
     streams: [LineRedactor; 2],
     session_bytes: usize,
+    submitted_bytes: usize,
+    /// Masking begins with a look at the settings' files, so the lines of one commit share it.
+    unmasked: Vec<Observation>,
+    unmasked_bytes: usize,
     events: Vec<NewEvent>,
     previews: Vec<(Source, Option<NewEvent>)>,
+    next_submit: Instant,
+    /// How many commits of output there were from this session's last but one to its last.
+    crowd: Arc<AtomicU32>,
     /// Of the calls that run, by id.
     tails: HashMap<String, Tail>,
     queue: SyncSender<Batch>,
@@ -56,37 +71,58 @@ impl<'a> Recorder<'a> {
         session_bytes: usize,
     ) -> Self {
         let (queue, batches) = sync_channel(QUEUED_BATCHES);
-        let (writing, session) = (cx.clone(), session.clone());
-        let writer = Some(std::thread::spawn(move || write(&writing, &session, &batches)));
+        let crowd = Arc::<AtomicU32>::default();
+        let (writing, session, counted) = (cx.clone(), session.clone(), crowd.clone());
+        let writer =
+            Some(std::thread::spawn(move || write(&writing, &session, &batches, &counted)));
         let streams = [(); 2].map(|()| LineRedactor::new(cx.redactor().clone()));
         Self {
             cx,
             limits,
             streams,
             session_bytes,
+            submitted_bytes: session_bytes,
+            unmasked: Vec::new(),
+            unmasked_bytes: 0,
             events: Vec::new(),
             previews: Vec::new(),
+            next_submit: Instant::now(),
+            crowd,
             tails: HashMap::new(),
             queue,
             writer,
         }
     }
 
-    pub(super) fn observe(&mut self, mut observation: Observation) {
-        observation.parent_call_id =
-            observation.parent_call_id.map(|id| self.cx.redactor().text(&id).into_string());
-        let stream = &mut self.streams[observation.stream as usize];
-        let data = stream.observation(observation, self.limits.observation_bytes);
-        self.push(NewEvent { kind: Observation::TYPE, data });
+    pub(super) fn observe(&mut self, observation: Observation) {
+        self.unmasked_bytes += observation.text.len();
+        self.unmasked.push(observation);
+        if self.unmasked_bytes > UNMASKED_BYTES {
+            self.mask();
+        }
+    }
+
+    fn mask(&mut self) {
+        self.unmasked_bytes = 0;
+        self.events.reserve(self.unmasked.len());
+        for mut observation in std::mem::take(&mut self.unmasked) {
+            observation.parent_call_id =
+                observation.parent_call_id.map(|id| self.cx.redactor().text(&id).into_string());
+            let stream = &mut self.streams[observation.stream as usize];
+            let data = stream.observation(observation, self.limits.observation_bytes);
+            self.push(NewEvent { kind: Observation::TYPE, data });
+        }
     }
 
     pub(super) fn tool_requested(&mut self, mut call: ToolRequested) {
+        self.mask();
         call.input = self.cx.redactor().value(call.input);
         cut_texts(&mut call.input, self.limits.observation_bytes);
         self.push(self.cx.event(&call));
     }
 
     pub(super) fn tool_completed(&mut self, mut result: ToolCompleted) {
+        self.mask();
         result.output = self.cx.redactor().text(&result.output).into_string();
         cut_middle(&mut result.output, self.limits.observation_bytes);
         self.push(self.cx.event(&result));
@@ -112,6 +148,7 @@ impl<'a> Recorder<'a> {
     }
 
     pub(super) fn preview_line(&mut self, stream: Stream, line: &str) {
+        self.mask();
         let mut text = self.streams[stream as usize].unfinished(line);
         cut(&mut text, self.limits.observation_bytes);
         let preview = Preview { call_id: None, stream, text, skipped_lines: 0 };
@@ -145,12 +182,20 @@ impl<'a> Recorder<'a> {
     }
 
     pub(super) fn submit_if_full(&mut self) -> Result<()> {
-        if self.events.len() < BATCH_EVENTS { Ok(()) } else { self.send(None) }
+        let is_full = self.events.len() + self.unmasked.len() >= BATCH_EVENTS
+            || self.session_bytes - self.submitted_bytes >= BATCH_BYTES;
+        if is_full { self.send(None) } else { Ok(()) }
     }
 
-    /// Hands what has gathered to the writer.
-    pub(super) fn submit(&mut self) -> Result<()> {
-        if self.events.is_empty() && self.previews.is_empty() { Ok(()) } else { self.send(None) }
+    /// Returns when what has gathered should go to the writer. After a pause, that is at once.
+    pub(super) fn due(&self) -> Option<Instant> {
+        let is_empty =
+            self.unmasked.is_empty() && self.events.is_empty() && self.previews.is_empty();
+        (!is_empty).then_some(self.next_submit)
+    }
+
+    pub(super) fn submit_if_due(&mut self) -> Result<()> {
+        if self.due().is_some_and(|due| due <= Instant::now()) { self.send(None) } else { Ok(()) }
     }
 
     /// Returns once everything so far is committed.
@@ -161,6 +206,9 @@ impl<'a> Recorder<'a> {
     }
 
     fn send(&mut self, committed: Option<SyncSender<()>>) -> Result<()> {
+        self.mask();
+        self.submitted_bytes = self.session_bytes;
+        self.next_submit = Instant::now() + gap_among(self.crowd.load(Ordering::Relaxed));
         let batch = Batch {
             events: std::mem::take(&mut self.events),
             previews: std::mem::take(&mut self.previews),
@@ -193,7 +241,16 @@ impl<'a> Recorder<'a> {
     }
 }
 
-fn write(cx: &Context, session: &SessionId, queue: &Receiver<Batch>) -> Result<()> {
+fn gap_among(crowd: u32) -> Duration {
+    (SHARED_GAP * crowd).clamp(COMMIT_GAP, LONGEST_GAP)
+}
+
+fn write(
+    cx: &Context,
+    session: &SessionId,
+    queue: &Receiver<Batch>,
+    crowd: &AtomicU32,
+) -> Result<()> {
     let (lane, mut next_commit) = (cx.store.output_lane()?, Instant::now());
     let (mut is_behind, mut previewed) = (false, HashMap::new());
     for first in queue {
@@ -206,6 +263,7 @@ fn write(cx: &Context, session: &SessionId, queue: &Receiver<Batch>) -> Result<(
             waiting.extend(first.committed);
         } else {
             lane.write(&cx.store, |tx| {
+                crowd.store(lane.count_in(), Ordering::Relaxed);
                 for batch in once(first).chain(queue.try_iter().take(QUEUED_BATCHES)) {
                     let events = batch.events.iter().map(|event| (event.kind, &event.data));
                     tx.append_at(session, Timestamp::now(), events)?;

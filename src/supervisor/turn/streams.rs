@@ -24,6 +24,7 @@ pub(super) fn line_writer(mut stdin: ChildStdin) -> UnboundedSender<String> {
 /// One of the agent's output streams.
 pub(super) struct Pipe {
     pub stream: Stream,
+    /// Empty between reads, so that room which no read has filled takes no memory.
     pub chunk: Vec<u8>,
     lines: LineSplitter,
     pub open: bool,
@@ -34,7 +35,7 @@ pub(super) struct Pipe {
 
 impl Pipe {
     pub fn new(stream: Stream, line_bytes: usize) -> Self {
-        let (chunk, lines) = (vec![0; CHUNK_BYTES], LineSplitter::new(line_bytes));
+        let (chunk, lines) = (Vec::with_capacity(CHUNK_BYTES), LineSplitter::new(line_bytes));
         Self { stream, chunk, lines, open: true, is_old: false, shown: 0 }
     }
 
@@ -64,12 +65,13 @@ impl Pipe {
             each(line);
         };
         match read {
-            Ok(length @ 1..) => self.lines.push(&self.chunk[..length], each),
+            Ok(1..) => self.lines.push(&self.chunk, each),
             Ok(0) | Err(_) => {
                 self.open = false;
                 self.lines.finish(each);
             }
         }
+        self.chunk.clear();
         self.is_old &= !has_ended;
         has_ended && std::mem::take(&mut self.shown) > 0
     }

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod children;
+mod fleet;
 mod foreground;
 mod gates;
 mod inbox;
