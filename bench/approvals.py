@@ -9,6 +9,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import closing
+from functools import partial
 
 from harness import Bench, Project, Row, side_by_side
 
@@ -49,7 +50,20 @@ def fill(project: Project, pending: int, settled: int) -> Iterator[str]:
     return iter(ids[settled:])
 
 
+def long_list(bench: Bench) -> Iterator[Row]:
+    """Times the commands alone, since reading their answers here would take as long again."""
+    pending = bench.sized(1000)
+    with bench.project() as long, bench.project() as short:
+        fill(long, pending, 0)
+        fill(short, 10, 0)
+        for form, flags in [("as a table", []), ("as JSON, each with its audit", ["--json"])]:
+            command = [bench.binary, "approvals", "list", "--status", "pending", *flags]
+            ours, peer = side_by_side(partial(long.run, *command), partial(short.run, *command), 41)
+            yield Row(f"List {pending:,} pending requests {form}", ours, "10 of them", peer, "ms", 2)
+
+
 def rows(bench: Bench) -> Iterator[Row]:
+    yield from long_list(bench)
     pending, settled = max(RUNS, bench.sized(1000)), bench.sized(50_000)
     size = f"{2 * settled + pending:,} in the audit"
     with bench.project() as busy, bench.project() as fresh, bench.project() as small:

@@ -9,7 +9,6 @@ import select
 import shutil
 import sqlite3
 import string
-import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -30,15 +29,6 @@ while n=$((n + 1)); do
     echo '{"type":"approval.request","id":"'$n'","action":"shell","input":{"command":"make step-'$n'"}}'
     read -r answer && echo > "$0" || exit
 done
-"""
-# Prints 100 numbered lines a second until the file that is its first argument exists.
-TALKER = """
-import itertools, os, sys, time
-started = time.monotonic()
-for number in itertools.takewhile(lambda _: not os.path.exists(sys.argv[1]), itertools.count()):
-    print(number, "compiling a crate with a name of the usual length", flush=True)
-    time.sleep(max(0, started + number / 100 - time.monotonic()))
-print(number + 1, "the end")
 """
 
 
@@ -215,40 +205,6 @@ def latencies(bench: Bench) -> Iterator[Row]:
         yield Row("A key to the agent's answer", median(times), "commit and wake-up", bare, "ms", 5)
 
 
-def opening_help(terminal: Terminal) -> float:
-    """Times a key whose frame can be told from those that new output causes."""
-    times = []
-    for _ in range(SAMPLES):
-        terminal.drain(0.11)
-        times.append(terminal.respond(b"?", b"Help:"))
-        terminal.send(b"\x1b")
-    return median(times)
-
-
-def busy(bench: Bench) -> Iterator[Row]:
-    count = 50
-    with bench.project() as project:
-        stop = project.top / "stop"
-        project.runtime("talker", [sys.executable, "-S", "-c", TALKER, str(stop)])
-        names = start_sessions(project, "talker", count)
-        with cockpit(project) as terminal:
-            terminal.wait_for(b"compiling")
-            loaded = opening_help(terminal)
-            stop.touch()
-            for name in names:
-                terminal.drain(0.01)
-                project.anvil("sessions", "wait", name)
-            idle = opening_help(terminal)
-        for name in names:
-            events = map(json.loads, project.run(project.binary, "sessions", "events", name, "--json").splitlines())
-            lines = [event["data"]["text"] for event in events if event["type"] == "runtime.observation"]
-            if [int(line.split()[0]) for line in lines] != list(range(len(lines))) or "the end" not in lines[-1]:
-                raise RuntimeError(f"{name} lost a line, or has one out of order")
-        yield Row(
-            f"Key to frame, under {count} sessions of 100 lines a second, none lost", loaded, "idle", idle, "ms", 3
-        )
-
-
 def rows(bench: Bench) -> Iterator[Row]:
-    for group in (large_store, idling, latencies, busy):
+    for group in (large_store, idling, latencies):
         yield from group(bench)

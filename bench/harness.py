@@ -11,7 +11,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -130,11 +130,23 @@ class Project:
                 self.anvil("sessions", "stop", session["sessionId"])
         self.await_workers()
 
+    def has_workers(self) -> bool:
+        ours = f"__(worker|spare) {re.escape(str(self.repo))}\\s"
+        return re.search(ours, self.run("ps", "-A", "-ww", "-o", "args=")) is not None
+
     def await_workers(self) -> None:
         """Indexing after a turn, or the making of a spare, would disturb the next measurement."""
-        ours = re.compile(f"__(worker|spare) {re.escape(str(self.repo))}\\s")
-        while ours.search(self.run("ps", "-A", "-ww", "-o", "args=")):
+        while self.has_workers():
             time.sleep(0.1)
+
+    def own_mib(self) -> float:
+        """Returns the proportional set size of all processes that run the binary. Linux only."""
+        total = 0
+        for process in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError, IndexError):
+                if (process / "cmdline").read_bytes().startswith(bytes(self.binary) + b"\0"):
+                    total += int((process / "smaps_rollup").read_text().split("Pss:")[1].split()[0])
+        return total / 1024
 
 
 def milliseconds(work: Callable[[], object]) -> float:

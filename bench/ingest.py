@@ -61,7 +61,7 @@ def ingest_once(bench: Bench, count: int) -> tuple[float, float]:
 def ingest(bench: Bench) -> Row:
     count = bench.sized(500_000)
     ours, peer = map(statistics.median, zip(*(ingest_once(bench, count) for _ in range(bench.runs(3))), strict=True))
-    return Row(f"Take in {count:,} lines of line-JSON, redacted and durable", ours, "`jq -c .`", peer, "ms", 0.5)
+    return Row(f"Take in {count:,} lines of line-JSON, redacted and durable", ours, "`jq -c .`", peer, "ms", 0.33)
 
 
 def peak_mib(bench: Bench, count: int) -> float:

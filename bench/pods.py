@@ -54,17 +54,11 @@ def megabytes(project: Project, anvil: list[str], level: str, count: int) -> flo
         project.run(*anvil, "run", "waits", "go", "--sandbox", level, "--detach")
     while len(list(project.top.glob("*/*/started"))) < count:
         time.sleep(0.2)
-    total = 0
-    for process in Path("/proc").glob("[0-9]*"):
-        try:
-            if (process / "cmdline").read_bytes().startswith(bytes(project.binary) + b"\0__"):
-                total += int((process / "smaps_rollup").read_text().split("Pss:")[1].split()[0])
-        except OSError:
-            continue
+    total = project.own_mib()
     project.stop_sessions()
     for mark in project.top.glob("*/*/started"):
         mark.unlink()
-    return total / 1024 / count
+    return total / count
 
 
 def rows(bench: Bench) -> Iterator[Row]:
@@ -85,4 +79,4 @@ def rows(bench: Bench) -> Iterator[Row]:
 
         count = min(20, bench.sized(20))
         remote, local = (megabytes(project, anvil, level, count) for level in ("kubernetes", "worktree"))
-        yield Row(f"This machine's memory for each of {count} sessions in pods", remote, "uncontained", local, "MB", 2)
+        yield Row(f"This machine's memory for each of {count} sessions in pods", remote, "uncontained", local, "MiB", 2)
