@@ -37,11 +37,12 @@ pub fn adopt_orphans() -> io::Result<bool> {
     Ok(!IS_MAC)
 }
 
-/// Gives this process and its children the lowest priority. It must have a session of its own.
+/// Gives this process and its children a low priority. It must have a session of its own.
 pub fn give_way() {
-    let _stays_as_it_is = rustix::process::nice(19);
+    // At the lowest, a second's work takes minutes on a machine that agents keep busy.
+    let _stays_as_it_is = rustix::process::nice(10);
     // Linux may share the processor among sessions first, whatever their processes' priority.
-    let _not_everywhere = (!IS_MAC).then(|| std::fs::write("/proc/self/autogroup", "19"));
+    let _not_everywhere = (!IS_MAC).then(|| std::fs::write("/proc/self/autogroup", "10"));
 }
 
 /// Gives freed memory back to the system, which glibc does only for the top of its heap.
