@@ -20,6 +20,9 @@ const SETTINGS: [&str; 8] = [
     "sparse.expectFilesOutsideOfPatterns=false",
 ];
 
+/// For an index that only git reads again, and at once. Its checksum is half the cost of writing it.
+const PASSING: [&str; 1] = ["index.skipHash=true"];
+
 /// With more files than this that git cannot take, the fault is not theirs.
 const MOST_REFUSED: usize = 50;
 
@@ -94,7 +97,7 @@ impl Index {
             };
             input.extend([header.as_bytes(), path.as_bytes(), b"\0"].concat());
         }
-        self.git().args(["update-index", "-z", "--index-info"]).input(input).run()
+        self.git().with(&PASSING).args(["update-index", "-z", "--index-info"]).input(input).run()
     }
 
     /// Takes each path as it is on disk, through the user's filters. Returns those that git will
@@ -124,7 +127,7 @@ impl Index {
         }
         let input: Vec<u8> =
             paths.iter().flat_map(|path| [path.as_bytes(), b"\0"].concat()).collect();
-        let git = self.git().with(&["core.sparseCheckout=true"]);
+        let git = self.git().with(&PASSING).with(&["core.sparseCheckout=true"]);
         let git = git.args(["update-index", "--add", "--remove", "--replace", "-z", "--stdin"]);
         let output = git.input(input).output()?;
         if !output.status.success() {
@@ -154,7 +157,7 @@ impl Index {
 
     pub fn write_tree(&self) -> Result<ObjectId> {
         // Without the flag, git looks up every object, and a partial clone fetches them.
-        self.git().args(["write-tree", "--missing-ok"]).id()
+        self.git().with(&PASSING).args(["write-tree", "--missing-ok"]).id()
     }
 }
 

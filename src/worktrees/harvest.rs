@@ -59,14 +59,16 @@ pub async fn record_harvest(
     let mut folder = open_folder(cx, &worktree)?;
     review::warm_up();
     folder.strip_context()?;
-    let snapshot = folder.snapshot()?;
+    let (snapshot, inner_gits) = review::in_parallel(|| folder.snapshot(), || folder.inner_gits());
+    let snapshot = snapshot?;
     worktree.base = true_base(cx, &worktree, &snapshot)?;
     let trees = Trees { old: worktree.base.clone(), new: snapshot.tree.clone() };
     let previous = recorded_review(cx, id, None)?;
     let mut review =
         draft_review(cx, session, previous.as_ref(), &trees, snapshot.head.as_deref())?;
     review.flags.extend(snapshot.nested.iter().map(nested_flag));
-    let refused = snapshot.refused.iter().cloned().chain(folder.unseen_by_git(&snapshot)?);
+    let refused =
+        snapshot.refused.iter().cloned().chain(folder.unseen_by_git(&snapshot, inner_gits)?);
     review.flags.extend(refused.take(MOST_NAMED).map(|path| left_out_flag(&path)));
 
     let due = config.due_tests(&session.agent);
@@ -204,10 +206,20 @@ pub(super) fn true_base(
     worktree: &Worktree,
     snapshot: &Snapshot,
 ) -> Result<ObjectId> {
+    base_under(cx, worktree, snapshot.head.as_ref())
+}
+
+/// Like [`true_base`], for a worktree that has `head` checked out.
+pub(super) fn base_under(
+    cx: &Context,
+    worktree: &Worktree,
+    head: Option<&ObjectId>,
+) -> Result<ObjectId> {
     let repository = cx.project.repository()?;
-    if let (Some(head), Some(target)) = (&snapshot.head, &worktree.target)
+    if let (Some(head), Some(target)) = (head, &worktree.target)
         && *head != worktree.base
         && let Some(shared) = repository.merge_base(head, &format!("refs/heads/{target}"))
+        && shared != worktree.base
     {
         // After a landing, an adopted worktree's base is a commit that no branch has.
         if repository.is_ancestor(&worktree.base, &shared)?

@@ -86,6 +86,15 @@ fn is_named(path: &Path, names: &[&str]) -> bool {
     path.file_name().is_some_and(|name| names.iter().any(|known| name == *known))
 }
 
+/// Goes by the very name, also on a disk that ignores letter case.
+fn has_entry(folder: &Path, name: &str) -> bool {
+    fs::read_dir(folder).into_iter().flatten().flatten().any(|entry| entry.file_name() == name)
+}
+
+pub(super) fn has_built_name(folder: &Path) -> bool {
+    is_named(folder, &BUILT) || is_named(folder, &[".venv"])
+}
+
 fn is_built(folder: &Path) -> bool {
     let is_marked = || BUILT_MARKS.iter().any(|mark| folder.join(mark).is_file());
     folder.is_dir() && (is_named(folder, &BUILT) || is_marked())
@@ -190,22 +199,40 @@ impl Folder {
         Ok(clashing)
     }
 
-    /// Returns each `.git` below the top that is no repository's. Git passes over it without a word.
-    pub fn unseen_by_git(&self, snapshot: &Snapshot) -> Result<Vec<GitPath>> {
-        let mut found = Vec::new();
-        let mut entries = WalkDir::new(&self.path).min_depth(1).into_iter();
-        while let Some(entry) = entries.next() {
-            let Ok(entry) = entry else { continue };
-            let is_git = entry.file_name() == ".git";
-            if is_git && entry.depth() > 1 {
-                found.push(self.relative(entry.path()));
+    /// Returns each `.git` below the top, outside build output.
+    pub fn inner_gits(&self) -> Vec<GitPath> {
+        let (mut found, mut waiting) = (Vec::new(), vec![self.path.clone()]);
+        // Where a folder has two links and one more for each folder in it, most need not be read.
+        let (mut counts_folders, links) =
+            (false, |path: &Path| path.metadata().map_or(0, |it| it.nlink()));
+        while let Some(folder) = waiting.pop() {
+            let is_top = folder == self.path;
+            if !is_top
+                && folder.join(".git").symlink_metadata().is_ok_and(|_| has_entry(&folder, ".git"))
+            {
+                found.push(self.relative(&folder.join(".git")));
             }
-            let is_skipped =
-                is_git || is_named(entry.path(), &BUILT) || is_named(entry.path(), &[".venv"]);
-            if entry.file_type().is_dir() && is_skipped {
-                entries.skip_current_dir();
+            if counts_folders && links(&folder) == 2 {
+                continue;
             }
+            let entries = fs::read_dir(&folder).into_iter().flatten().flatten();
+            let below = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+            let below = Vec::from_iter(below.map(|entry| entry.path()));
+            counts_folders |= is_top && links(&folder) == 2 + below.len() as u64;
+            waiting.extend(
+                below.into_iter().filter(|it| !it.ends_with(".git") && !has_built_name(it)),
+            );
         }
+        found.sort();
+        found
+    }
+
+    /// Returns those of [`Self::inner_gits`] that are no repository's. Git passes over them without a word.
+    pub fn unseen_by_git(
+        &self,
+        snapshot: &Snapshot,
+        mut found: Vec<GitPath>,
+    ) -> Result<Vec<GitPath>> {
         found.retain(|path| {
             !path.ancestors().any(|above| snapshot.nested.contains(&above)) && self.holds_work(path)
         });
