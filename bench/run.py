@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import math
 import subprocess
 from pathlib import Path
 
@@ -22,7 +23,8 @@ def figure(number: float, unit: str) -> str:
 def show(row: Row) -> str:
     verdict = "" if row.ratio <= row.target else ", **missed**"
     cells = [row.work, figure(row.anvil, row.unit), f"{row.peer_name}: {figure(row.peer, row.unit)}"]
-    return f"| {' | '.join(cells)} | {row.ratio:.2f} | {row.target:.2g}{verdict} |"
+    target = f"{row.target:.2g}" if math.isfinite(row.target) else "none"
+    return f"| {' | '.join(cells)} | {row.ratio:.2f} | {target}{verdict} |"
 
 
 def main() -> None:

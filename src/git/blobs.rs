@@ -32,7 +32,11 @@ impl<'a> Blobs<'a> {
     pub fn of(repository: &'a Repository) -> Self {
         let open = || {
             let database = Odb::new().ok()?;
-            database.add_disk_alternate(repository.common_dir.join("objects").to_str()?).ok()?;
+            for folder in
+                [&repository.common_dir.join("objects")].into_iter().chain(&repository.aside)
+            {
+                database.add_disk_alternate(folder.to_str()?).ok()?;
+            }
             Some(database)
         };
         Self { repository, database: open() }

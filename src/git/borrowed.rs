@@ -12,8 +12,7 @@ use crate::base::Result;
 impl Repository {
     /// Returns a git that also reads the objects in `folder`.
     pub fn borrowing(&self, folder: &Path) -> Git {
-        let quoted = folder.to_string_lossy().replace('\\', r"\\").replace('"', "\\\"");
-        self.plumbing().env("GIT_ALTERNATE_OBJECT_DIRECTORIES", format!("\"{quoted}\""))
+        self.with_objects(self.plumbing(), Some(folder))
     }
 
     /// Copies from `folder` what `head` has and `known` lacks. Git checks each object on its way in.

@@ -81,7 +81,7 @@ impl Repository {
     /// Moves a branch that is checked out nowhere, unless it has left `old`.
     pub fn move_branch(&self, name: &str, old: &str, new: &str) -> Result<()> {
         let name = format!("refs/heads/{name}");
-        self.plumbing().args(["update-ref", "-m", "anvil", &name, new, old]).run()
+        self.proper().plumbing().args(["update-ref", "-m", "anvil", &name, new, old]).run()
     }
 
     pub fn is_ancestor(&self, earlier: &str, later: &str) -> Result<bool> {
@@ -197,7 +197,7 @@ impl Repository {
     /// Sets a ref of Anvil's own. The caller holds the lock of the session that it belongs to.
     pub fn set_ref(&self, name: &str, commit: &str) -> Result<()> {
         self.unlock_ref(name);
-        self.plumbing().args(["update-ref", "-m", "anvil", name, commit]).run()
+        self.proper().plumbing().args(["update-ref", "-m", "anvil", name, commit]).run()
     }
 
     /// Returns the full names of the refs that match `arguments` of `git for-each-ref`.

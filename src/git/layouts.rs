@@ -36,7 +36,7 @@ impl Repository {
         let (said, mut paths) = (String::from_utf8_lossy(&output.stderr), paths(&output.stdout));
         match (paths.next(), paths.next()) {
             (Some(checkout), Some(common_dir)) if output.status.success() => {
-                Ok(Some(Self { checkout, common_dir, named_git_dir: None }))
+                Ok(Some(Self { checkout, common_dir, named_git_dir: None, aside: Vec::new() }))
             }
             _ if said.contains("not a git repository (or any") => Ok(None),
             _ if said.contains("must be run in a work tree") => Self::of_bare(folder).map(Some),
@@ -55,14 +55,19 @@ impl Repository {
         let said = git.args(["--show-toplevel", "--git-common-dir", "--git-dir"]).bytes().ok()?;
         let mut paths = paths(&said);
         let (checkout, common_dir) = (paths.next()?, paths.next()?);
-        Some(Self { checkout, common_dir, named_git_dir: paths.next() })
+        Some(Self { checkout, common_dir, named_git_dir: paths.next(), aside: Vec::new() })
     }
 
     /// From a folder that is in no checkout, takes that of the default branch, or the only one.
     fn of_bare(folder: &Path) -> Result<Self> {
         let said = Git::at(folder).args(ASK_FOR_PATHS).arg("--git-common-dir").bytes()?;
         let common_dir = paths(&said).next().unwrap_or_default();
-        let bare = Self { checkout: folder.to_owned(), common_dir, named_git_dir: None };
+        let bare = Self {
+            checkout: folder.to_owned(),
+            common_dir,
+            named_git_dir: None,
+            aside: Vec::new(),
+        };
         let (default, sessions) = (bare.branch(), bare.session_branches());
         let mut checkouts = bare.checkouts()?;
         // Settings never come from a folder that an agent can write.

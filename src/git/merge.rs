@@ -15,6 +15,8 @@ const SETTINGS: [&str; 6] = [
     "merge.default=text",
 ];
 
+pub(super) const SIDE: &str = "One side of a merge";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Merge {
     /// Holds conflict markers unless the merge is clean.
@@ -38,7 +40,7 @@ impl Repository {
 
     /// Returns a commit of `tree` on `base`, so that git takes `base` as the common ancestor.
     pub fn side(&self, base: &str, tree: &str) -> Result<ObjectId> {
-        self.keep(&format!("{tree}^{{tree}}"), &[base], "One side of a merge")
+        self.keep(&format!("{tree}^{{tree}}"), &[base], SIDE)
     }
 
     /// Merges each pair of commits, all in one process.

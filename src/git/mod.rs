@@ -2,6 +2,8 @@
 //! libgit2 ignores filters, sparse checkout, hooks and signing. git2 reads blobs and finds hunks.
 
 mod advance;
+mod aside;
+mod batches;
 mod blobs;
 mod borrowed;
 mod branches;
@@ -25,6 +27,7 @@ mod trees;
 mod watchdog;
 
 pub use self::advance::Advance;
+pub use self::aside::ASIDE_FOR;
 pub use self::blobs::{Blobs, Content};
 pub use self::command::{Git, anchor_variables, records};
 pub use self::commits::Author;

@@ -4,6 +4,7 @@
 //! such as `sh ./check.sh` or `python -m tidy` would be the agent's code, on the host.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -21,7 +22,8 @@ const INERT: [&str; 7] = [
     "submodule.recurse=false",
     "i18n.commitEncoding=UTF-8",
 ];
-const KEYS: &str = r"^(hook\..*\.(event|command|enabled)|filter\..*\.(clean|smudge|process))$";
+/// The programs, and whatever else bears on a snapshot or a merge.
+const KEYS: &str = r"^(hook\..*\.(event|command|enabled)|filter\..*\.(clean|smudge|process)|(core|merge|attr)\..*)$";
 /// These look at the file on disk, so they must start beside it. They run nothing that they find there.
 const STAY_BESIDE: [&str; 3] = ["git-lfs ", "git lfs ", "git-annex "];
 const FIRST_WITH_CONFIGURED_HOOKS: [u32; 2] = [2, 54];
@@ -41,7 +43,8 @@ pub struct ConfiguredHook {
 impl Repository {
     /// Returns git in `folder`, where it runs no hook or monitor and stays out of submodules.
     pub fn inert_at(&self, folder: &Path) -> Git {
-        let git = if folder == self.checkout { self.git() } else { Git::at(folder) }.with(&INERT);
+        let elsewhere = || self.with_objects(Git::at(folder), None);
+        let git = if folder == self.checkout { self.git() } else { elsewhere() }.with(&INERT);
         match self.programs() {
             // Git 2.54 can switch a hook off only by its name.
             Ok(listing) => hooks(&listing)
@@ -110,6 +113,30 @@ impl Repository {
         let (key, listing) = (format!("hook.{name}.enabled"), self.programs().unwrap_or_default());
         let last = listing.iter().rev().find(|(known, _)| *known == key);
         last.is_none_or(|(_, value)| git2::Config::parse_bool(value.as_str()).unwrap_or(true))
+    }
+
+    /// Returns a number that changes with the settings, the attributes and the lists of ignored files
+    /// that count for every worktree.
+    pub fn settings_digest(&self) -> Result<u64> {
+        let (listing, home) = (self.programs()?, std::env::home_dir().unwrap_or_default());
+        let usual = std::env::var_os("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty());
+        let usual = usual.map_or_else(|| home.join(".config"), PathBuf::from).join("git");
+        let users = |key: &str, name: &str| match listing.iter().rfind(|it| it.0 == key) {
+            Some((_, path)) => path.strip_prefix("~/").map_or(path.into(), |it| home.join(it)),
+            None => usual.join(name),
+        };
+        let files = [
+            users("core.excludesfile", "ignore"),
+            users("core.attributesfile", "attributes"),
+            self.common_dir.join("info/exclude"),
+            self.common_dir.join("info/attributes"),
+            // A merge goes by those of the checkout.
+            self.checkout.join(".gitattributes"),
+        ];
+        let read = |file: PathBuf| file.is_file().then(|| std::fs::read(file).ok());
+        let mut hasher = DefaultHasher::new();
+        (&listing, files.map(read)).hash(&mut hasher);
+        Ok(hasher.finish())
     }
 
     fn programs(&self) -> Result<Listing> {

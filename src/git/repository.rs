@@ -16,6 +16,8 @@ pub struct Repository {
     pub common_dir: PathBuf,
     /// The checkout's git directory, if only the user's `GIT_DIR` leads there.
     pub named_git_dir: Option<PathBuf>,
+    /// Folders of objects that the user's git does not see. If there are any, the first gets new ones.
+    pub(super) aside: Vec<PathBuf>,
 }
 
 impl Repository {
@@ -35,11 +37,11 @@ impl Repository {
     /// Returns the same repository, with another of its working trees as the checkout.
     pub fn seen_from(&self, checkout: &Path) -> Self {
         let named_git_dir = self.named_git_dir.clone().filter(|_| checkout == self.checkout);
-        Self { checkout: checkout.to_owned(), common_dir: self.common_dir.clone(), named_git_dir }
+        Self { checkout: checkout.to_owned(), named_git_dir, ..self.clone() }
     }
 
     pub fn git(&self) -> Git {
-        let git = Git::at(&self.checkout);
+        let git = self.with_objects(Git::at(&self.checkout), None);
         match &self.named_git_dir {
             Some(named) => git.env("GIT_DIR", named).env("GIT_WORK_TREE", &self.checkout),
             None => git,

@@ -41,6 +41,19 @@ pub struct Change {
 }
 
 impl Change {
+    pub(super) fn parse<'a>(records: &mut impl Iterator<Item = &'a [u8]>) -> Option<Self> {
+        let header = std::str::from_utf8(records.next()?).ok()?.strip_prefix(':')?;
+        let fields: Vec<_> = header.split(' ').collect();
+        let [old_mode, new_mode, old_id, new_id, status] = fields[..] else { return None };
+        let renamed_from = if status.starts_with('R') { records.next() } else { None };
+        Some(Self {
+            renamed_from: renamed_from.map(GitPath::new),
+            path: GitPath::new(records.next()?),
+            old: Entry::parse(old_mode, old_id),
+            new: Entry::parse(new_mode, new_id),
+        })
+    }
+
     /// Returns its path, and for a rename the old one too.
     pub fn paths(&self) -> impl Iterator<Item = &GitPath> {
         std::iter::once(&self.path).chain(&self.renamed_from)
@@ -56,19 +69,7 @@ pub enum Renames {
 /// Reads git's `--raw -z` format.
 pub fn parse_changes(output: &[u8]) -> Vec<Change> {
     let mut records = records(output);
-    std::iter::from_fn(|| {
-        let header = std::str::from_utf8(records.next()?).ok()?.strip_prefix(':')?;
-        let fields: Vec<_> = header.split(' ').collect();
-        let [old_mode, new_mode, old_id, new_id, status] = fields[..] else { return None };
-        let renamed_from = if status.starts_with('R') { records.next() } else { None };
-        Some(Change {
-            renamed_from: renamed_from.map(GitPath::new),
-            path: GitPath::new(records.next()?),
-            old: Entry::parse(old_mode, old_id),
-            new: Entry::parse(new_mode, new_id),
-        })
-    })
-    .collect()
+    std::iter::from_fn(|| Change::parse(&mut records)).collect()
 }
 
 impl Repository {
@@ -81,7 +82,7 @@ impl Repository {
             .env("GIT_ATTR_NOSYSTEM", "1")
     }
 
-    fn diff_tree(&self, renames: Renames) -> Git {
+    pub(super) fn diff_tree(&self, renames: Renames) -> Git {
         let git = self.plumbing().with(&["core.quotePath=true", "diff.suppressBlankEmpty=false"]);
         let git = git.args(["diff-tree", "-r", "--ignore-submodules=none"]);
         match renames {

@@ -37,6 +37,16 @@ impl Context {
         }
     }
 
+    /// Returns a context for a request that only looks: git adds no object to the user's repository.
+    #[must_use]
+    pub fn looking(&self) -> Self {
+        let repository = self.project.repository.as_ref().map(|it| it.looking());
+        Self {
+            project: Arc::new(Project { repository, ..(*self.project).clone() }),
+            ..self.clone()
+        }
+    }
+
     pub fn config(&self) -> Result<Config> {
         self.settings.config()
     }

@@ -197,45 +197,45 @@ table! { |cx, channel|
     Change StopServices { session, name } => services::stop(cx, &session, name.as_deref());
 
     Read ListWorktrees => worktrees::list(cx);
-    Read ReportSession { session } => worktrees::report(cx, &session);
+    Read ReportSession { session } => worktrees::report(&cx.looking(), &session);
     Read LocateWorktree { session } => worktrees::present_worktree(cx, &session);
     Person("take over a worktree") PrepareVisit { session, visit, front } =>
         super::visits::prepare(cx, &session, &visit, front);
     Read ReadStanding { session } => worktrees::standing(cx, &session);
-    Read MeasureWorktrees { sessions } => worktrees::measure(cx, sessions);
-    Read PredictConflicts => worktrees::predict_conflicts(cx);
-    Read ReadLive { session } => worktrees::live_changes(cx, &session);
+    Read MeasureWorktrees { sessions } => worktrees::measure(&cx.looking(), sessions);
+    Read PredictConflicts => worktrees::predict_conflicts(&cx.looking());
+    Read ReadLive { session } => worktrees::live_changes(&cx.looking(), &session);
     Read CompareAttempts { sessions } => worktrees::compare(cx, &sessions);
-    Read ListAdoptable => worktrees::list_adoptable(cx);
-    Read ListUncommitted => worktrees::list_uncommitted(cx);
+    Read ListAdoptable => worktrees::list_adoptable(&cx.looking());
+    Read ListUncommitted => worktrees::list_uncommitted(&cx.looking());
     Read ListFiles { session } => worktrees::list_files(cx, session.as_ref());
     Read ListCheckpoints { session } => worktrees::checkpoints(cx, &session);
     Read ReadReview { session } => worktrees::recorded_review(cx, &session, None);
-    Read CheckReview { session } => worktrees::checked_review(cx, &session);
+    Read CheckReview { session } => worktrees::checked_review(&cx.looking(), &session);
     Read BindReview { session, tree, base } =>
-        worktrees::bound_review(cx, &session, tree.as_deref(), base.as_deref());
-    Read ReadLastTurn { session } => worktrees::last_turn(cx, &session);
+        worktrees::bound_review(&cx.looking(), &session, tree.as_deref(), base.as_deref());
+    Read ReadLastTurn { session } => worktrees::last_turn(&cx.looking(), &session);
     Read ReadBetween { from, to } =>
-        worktrees::changed_files(cx, &worktrees::between(cx, &from, &to)?);
-    Read ReadFileDiff { file, options } => worktrees::file_diff(cx, &file, options);
+        worktrees::changed_files(&cx.looking(), &worktrees::between(&cx.looking(), &from, &to)?);
+    Read ReadFileDiff { file, options } => worktrees::file_diff(&cx.looking(), &file, options);
     Read ReadMaskedDiff { session, file } =>
-        worktrees::masked_diff(&agents::for_session(cx, &session), &file);
+        worktrees::masked_diff(&agents::for_session(cx, &session).looking(), &file);
     Read ReadPatch { session, ends, only, lists_files } =>
-        worktrees::read_patch(cx, &session, &ends, &only, lists_files);
+        worktrees::read_patch(&cx.looking(), &session, &ends, &only, lists_files);
     Read ReadNotes { session, on } => {
         let marks = worktrees::reviewed_marks(cx, &session)?;
-        Ok((marks, worktrees::list_comments(cx, &session, on.as_ref())?))
+        Ok((marks, worktrees::list_comments(&cx.looking(), &session, on.as_ref())?))
     };
-    Read ProposeCommit { session, request } => worktrees::propose_commit(cx, &session, &request);
+    Read ProposeCommit { session, request } => worktrees::propose_commit(&cx.looking(), &session, &request);
     Change AskForMessage { session, request } => commit_message::ask(cx, &session, &request, channel);
-    Read ListLeftovers { session } => worktrees::list_leftovers(cx, &session);
-    Read ListRivalLeftovers { session } => worktrees::leftovers_of_rivals(cx, &session);
-    Change SavePatch { trees, only, file } => worktrees::save_patch(cx, &trees, &only, &file);
+    Read ListLeftovers { session } => worktrees::list_leftovers(&cx.looking(), &session);
+    Read ListRivalLeftovers { session } => worktrees::leftovers_of_rivals(&cx.looking(), &session);
+    Change SavePatch { trees, only, file } => worktrees::save_patch(&cx.looking(), &trees, &only, &file);
     Change MarkReviewed { session, file, reviewed } =>
         worktrees::set_reviewed(cx, &session, &file, reviewed);
     Change AddComment { session, on, place, text } => {
         let cx = &agents::for_session(cx, &session);
-        worktrees::add_comment(cx, &session, on.as_ref(), &place, &text)
+        worktrees::add_comment(&cx.looking(), &session, on.as_ref(), &place, &text)
     };
     Change EditComment { session, comment, text } =>
         worktrees::edit_comment(cx, &session, comment, &text);
@@ -267,10 +267,10 @@ table! { |cx, channel|
     };
     Person("discard a worktree") DiscardWorktree { session } => worktrees::discard(cx, &session);
     Person("discard a worktree") KeepAttempt { session } => worktrees::keep_attempt(cx, &session);
-    Person("remove worktrees") PlanCollection => worktrees::collect(cx, true);
-    Person("remove worktrees") CollectWorktrees => worktrees::collect(cx, false);
+    Person("remove worktrees") PlanCollection => worktrees::collect(cx, &tasks::needed(cx)?, true);
+    Person("remove worktrees") CollectWorktrees => worktrees::collect(cx, &tasks::needed(cx)?, false);
 
-    Read ProposePublication { session } => forges::propose(cx, &session);
+    Read ProposePublication { session } => forges::propose(&cx.looking(), &session);
     Read ListFeedback { session } => forges::list_feedback(cx, &session);
     Change RefreshPullRequest { session } => forges::refresh(cx, &session);
     Change RefreshPullRequests { only_due } => forges::refresh_all(cx, only_due);

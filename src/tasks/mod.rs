@@ -14,4 +14,4 @@ pub use self::checklist::unticked_items;
 pub use self::order::{Order, forget_goal, goal_of, keep_goal};
 pub use self::origin::{Origin, is_used};
 pub use self::pauses::note_ending;
-pub use self::standing::{Standings, check_after, list, shift, show};
+pub use self::standing::{Standings, check_after, list, needed, shift, show};

@@ -228,3 +228,18 @@ pub fn check_after(tx: &Tx, task: &TaskRecord, other: &TaskRecord) -> Result<()>
     }
     Ok(())
 }
+
+/// Returns what the tasks that are not done start from, since any of them can be retried.
+pub fn needed(cx: &Context) -> Result<crate::worktrees::Needed> {
+    cx.store.read(|tx| {
+        let (mut needed, mut standings) = (crate::worktrees::Needed::default(), Standings::new(tx));
+        for task in tx.all_tasks()? {
+            if standings.of(&task)?.status != TaskStatus::Done {
+                needed.commits.insert(task.order.base.commit().to_owned());
+                let after = task.after.as_ref().map(|after| tx.task(after)).transpose()?;
+                needed.sessions.extend(after.and_then(|after| after.session));
+            }
+        }
+        Ok(needed)
+    })
+}

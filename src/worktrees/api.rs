@@ -410,6 +410,7 @@ words! {
         Adopted = "adopted",
         Rewound = "rewound",
         Dropped = "dropped",
+        Pruned = "pruned",
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::api::{Review, ReviewSummary, short_id};
 use super::lookup::{latest_review, require_worktree};
+use super::pruning::{is_pruned, require_kept};
 use super::read::list_reviews;
 use crate::base::{Code, Problem, Result, SessionId};
 use crate::protocol::Context;
@@ -22,6 +23,7 @@ pub fn bound_review(
 ) -> Result<Review> {
     let worktree = require_worktree(cx, id)?;
     let (review, name) = (latest_review(cx, &worktree)?, &worktree.name);
+    require_kept(cx, id, review.number)?;
     let read = format!("Nothing was changed. Read it with `anvil worktrees diff {name}`");
     if let Some(tree) = tree.filter(|tree| !names(tree, &review.tree)) {
         let message = format!(
@@ -51,7 +53,10 @@ pub fn bound_review(
 /// Returns an earlier review of the same tree whose diff would not give it from today's base.
 fn other_reading(cx: &Context, id: &SessionId, latest: &Review) -> Result<Option<ReviewSummary>> {
     for earlier in list_reviews(cx, id)? {
-        if earlier.tree == latest.tree && earlier.base != latest.base {
+        if earlier.tree == latest.tree
+            && earlier.base != latest.base
+            && !is_pruned(cx, &require_worktree(cx, id)?, earlier.number)?
+        {
             let applied =
                 cx.project.repository()?.merge(&earlier.base, &latest.base, &latest.tree)?;
             if !applied.clean || applied.tree != latest.tree {

@@ -6,6 +6,7 @@ use super::api::{Collected, Collection, Worktree, WorktreeStatus};
 use super::discard::{discard_held, list_leftovers};
 use super::integrate::target_of;
 use super::lookup::{list, open_folder, recorded_trees, require_worktree};
+use super::pruning::{Needed, prune};
 use super::review::candidate;
 use super::visits::is_visited;
 use crate::base::Result;
@@ -14,23 +15,32 @@ use crate::protocol::Context;
 use crate::sessions;
 
 /// Discards each worktree whose work has landed: merging it would change nothing.
-pub fn collect(cx: &Context, dry_run: bool) -> Result<Collection> {
+/// Then it prunes the refs of those that were discarded earlier.
+pub fn collect(cx: &Context, needed: &Needed, dry_run: bool) -> Result<Collection> {
+    let looking = &cx.looking();
+    let mut collection = remove_landed(cx, looking, dry_run)?;
+    let just_removed = collection.removed.iter().map(|it| &it.session_id).collect();
+    collection.refs = prune(looking, needed, &just_removed, dry_run)?;
+    cx.project.repository.iter().for_each(|repository| repository.sweep_aside());
+    Ok(collection)
+}
+
+fn remove_landed(cx: &Context, looking: &Context, dry_run: bool) -> Result<Collection> {
     let mut collection = Collection { dry_run, ..Collection::default() };
     for row in list(cx)?.into_iter().filter(|row| row.worktree.status != WorktreeStatus::Discarded)
     {
         let id = row.session.id;
         let lock = cx.store.lock_session(&id, Duration::from_millis(200))?;
         let worktree = require_worktree(cx, &id)?;
-        let disk_bytes = if worktree.adopted { 0 } else { super::read::disk_bytes(&worktree) };
+        let disk_bytes = if worktree.adopted { 0 } else { super::overview::disk_bytes(&worktree) };
         let verdict = match &lock {
             Some(_) if is_visited(cx, &worktree) => {
                 Some("a shell or an editor is open in it".into())
             }
             Some(_) => match sessions::reason_to_stay(cx, &sessions::get(cx, &id)?)? {
                 Some(reason) => Some(reason.to_owned()),
-                None => {
-                    reason_to_keep(cx, &worktree).unwrap_or_else(|problem| Some(problem.message))
-                }
+                None => reason_to_keep(looking, &worktree)
+                    .unwrap_or_else(|problem| Some(problem.message)),
             },
             None => Some("something is working on it".to_owned()),
         };
@@ -38,7 +48,7 @@ pub fn collect(cx: &Context, dry_run: bool) -> Result<Collection> {
             Some(reason) => (&mut collection.kept, reason, Vec::new()),
             None => {
                 let warnings = if dry_run {
-                    list_leftovers(cx, &id)?.warnings()
+                    list_leftovers(looking, &id)?.warnings()
                 } else {
                     let discard = discard_held(cx, &worktree)?;
                     containment::remove_private_home(cx, &id).map(|()| discard.warnings)?

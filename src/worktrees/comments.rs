@@ -33,7 +33,7 @@ pub fn add_comment(
             &cx.store.read(|tx| tx.first_name(id))?,
             format_args!("comment-{}", short_id(&tree)),
         );
-        repository.set_ref(&name, &tree)?;
+        repository.bring_in(&tree).and_then(|()| repository.set_ref(&name, &tree))?;
     }
     let new = NewComment { tree: &tree, place, text: cx.redactor().text(text), quote };
     // An agent can run Anvil too, and its words must not pass for a person's.
@@ -59,7 +59,11 @@ pub fn list_comments(cx: &Context, id: &SessionId, on: Option<&Trees>) -> Result
     let (mut comments, latest) =
         cx.store.read(|tx| Ok((tx.comments(id)?, tx.latest_review_summary(id)?)))?;
     if let Some(trees) = on.cloned().or(latest.map(|review| review.trees())) {
-        anchor::follow(cx.project.repository()?, &mut comments, &trees)?;
+        let followed = anchor::follow(cx.project.repository()?, &mut comments, &trees);
+        // Without their trees, comments stay where they were written.
+        if followed.is_err() && !super::pruning::was_ever_pruned(cx, &require_worktree(cx, id)?) {
+            followed?;
+        }
     }
     Ok(comments)
 }

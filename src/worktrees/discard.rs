@@ -11,6 +11,7 @@ use super::lookup::{
     worktree_event,
 };
 use super::prepare::create_folder;
+use super::pruning::ref_to_restore;
 use super::read::list_reviews;
 use super::review::{Folder, Shelf, Snapshot, Unsaved};
 use super::tables::Unfinished;
@@ -32,7 +33,7 @@ fn unsaved(folder: &Folder, snapshot: &Snapshot) -> Result<Vec<Unsaved>> {
     Ok(unsaved)
 }
 
-fn recovery_ref(name: &str) -> String {
+pub(super) fn recovery_ref(name: &str) -> String {
     format!("refs/anvil/discarded/{name}")
 }
 
@@ -183,7 +184,7 @@ fn save_without_folder(cx: &Context, worktree: &Worktree) -> Result<()> {
 pub async fn restore(cx: &Context, held: &Held) -> Result<Vec<String>> {
     let (config, repository) = (cx.config()?, cx.project.repository()?);
     let (Held { session, worktree, .. }, id) = (held, &held.session.id);
-    let (name, saved) = (&worktree.name, recovery_ref(&worktree.first_name));
+    let name = &worktree.name;
     if worktree.status != WorktreeStatus::Discarded {
         if open_folder(cx, worktree).is_ok() {
             return Err(Problem::new(
@@ -198,6 +199,7 @@ pub async fn restore(cx: &Context, held: &Held) -> Result<Vec<String>> {
     if worktree.adopted && adopt_again(cx, worktree)? {
         return Ok(Vec::new());
     }
+    let saved = ref_to_restore(cx, worktree)?;
     let Some(commit) = repository.commit_of(&saved)? else {
         return Err(Problem::new(
             Code::NothingToRestore,

@@ -6,6 +6,7 @@ use super::api::{
     Review, SessionReport, Standing, Trees, Worktree, WorktreeChange, WorktreeChanged, WorktreeRow,
     WorktreeStatus,
 };
+use super::pruning::is_pruned;
 use super::read::look;
 use super::review::Folder;
 use super::unfinished::finish_work;
@@ -139,7 +140,11 @@ pub(super) fn locate(cx: &Context, worktree: Worktree) -> Result<Worktree> {
 /// beyond its base if it has none or all of it has landed.
 pub(super) fn recorded_trees(cx: &Context, worktree: &Worktree) -> Result<Trees> {
     match cx.store.read(|tx| tx.latest_review_summary(&worktree.session_id))? {
-        Some(review) if review.base == worktree.base => Ok(review.trees()),
+        Some(review)
+            if review.base == worktree.base && !is_pruned(cx, worktree, review.number)? =>
+        {
+            Ok(review.trees())
+        }
         _ => Ok(Trees {
             old: worktree.base.clone(),
             new: cx.project.repository()?.tree_of(&worktree.base)?,

@@ -23,7 +23,9 @@ mod integrate;
 mod lookup;
 mod message;
 mod outgoing;
+mod overview;
 mod prepare;
+mod pruning;
 mod read;
 pub mod review;
 mod rewind;
@@ -61,13 +63,15 @@ pub use self::message::{message_request, take_message};
 pub use self::outgoing::{
     Destination, Outgoing, commit_outgoing, proposed_message, review_to_publish,
 };
+pub use self::overview::measure;
 pub use self::prepare::{
     Base, branch_prefix, check_area, check_base, check_context_path, check_follow_up,
     create_worktree, inject_context, list_uncommitted, make_area, prepare_worktree,
     worktree_names_in_use,
 };
+pub use self::pruning::Needed;
 pub use self::read::{
-    between, changed_files, file_diff, last_turn, list_files, live_changes, masked_diff, measure,
+    between, changed_files, file_diff, last_turn, list_files, live_changes, masked_diff,
     read_patch, reviewed_marks, save_patch, set_reviewed,
 };
 pub use self::rewind::{checkpoints, rewind};

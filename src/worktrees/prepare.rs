@@ -44,6 +44,10 @@ impl Base {
     /// Returns a session's latest review as a base. What of it has not landed is carried along.
     pub fn result_of(cx: &Context, id: &SessionId) -> Result<Self> {
         let (repository, worktree) = (cx.project.repository()?, require_worktree(cx, id)?);
+        let review = cx.store.read(|tx| tx.latest_review_summary(id))?;
+        if let Some(review) = review.filter(|it| it.base == worktree.base && it.size.files > 0) {
+            super::pruning::require_kept(cx, id, review.number)?;
+        }
         let work = recorded_trees(cx, &worktree)?;
         let commit =
             uncommitted::keep(repository, &work.new, &work.old, Some(&worktree.first_name))?;

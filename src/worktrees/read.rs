@@ -7,14 +7,15 @@ use std::path::Path;
 
 use super::api::{
     Choice, DiffOptions, Ends, FileChange, FileDiff, Hunk, LiveChanges, Patch, ReviewSummary,
-    TestStatus, Trees, Worktree, WorktreeStatus,
+    TestStatus, Trees, Worktree,
 };
 use super::harvest::true_base;
 use super::lookup::{
     checked_review, latest_review, open_folder, recorded_review, recorded_trees,
     require_not_discarded, require_worktree,
 };
-use super::review::{self, diff, select};
+use super::pruning::require_kept;
+use super::review::{diff, select};
 use crate::base::redact::{LineRedactor, is_secret_file};
 use crate::base::{Cannot, Code, Problem, Result, SessionId};
 use crate::git::records;
@@ -27,7 +28,12 @@ pub fn changed_files(cx: &Context, trees: &Trees) -> Result<Vec<FileChange>> {
 }
 
 pub fn file_diff(cx: &Context, file: &FileChange, options: DiffOptions) -> Result<FileDiff> {
-    diff::file(cx.project.repository()?, file, options)
+    diff::file(cx.project.repository()?, file, options).map_err(|problem| match problem.code {
+        Code::GitFailed => {
+            problem.hint("If its worktree was discarded, `anvil worktrees gc` may have pruned it.")
+        }
+        _ => problem,
+    })
 }
 
 /// Returns a file's hunks, and the lines that lead up to them, with their secrets masked. A file of credentials has none.
@@ -91,12 +97,16 @@ fn since_last_turn(cx: &Context, id: &SessionId) -> Result<Option<Trees>> {
     let Some(earlier) = reviews.iter().find(|review| review.turn < latest.turn) else {
         return Ok(None);
     };
+    require_kept(cx, id, earlier.number)?;
     across(cx, &earlier.trees(), &latest.trees()).map(Some)
 }
 
 /// Returns the diff from one session's latest review to another's.
 pub fn between(cx: &Context, from: &SessionId, to: &SessionId) -> Result<Trees> {
-    let trees = |id| latest_review(cx, &require_worktree(cx, id)?).map(|review| review.trees());
+    let trees = |id| {
+        let review = latest_review(cx, &require_worktree(cx, id)?)?;
+        require_kept(cx, id, review.number).map(|()| review.trees())
+    };
     across(cx, &trees(from)?, &trees(to)?)
 }
 
@@ -120,28 +130,17 @@ pub fn live_changes(cx: &Context, id: &SessionId) -> Result<LiveChanges> {
 pub(super) fn look(cx: &Context, worktree: &Worktree) -> Result<(Trees, bool)> {
     require_not_discarded(worktree)?;
     let id = &worktree.session_id;
-    let latest = || cx.store.read(|tx| tx.latest_review_summary(id));
-    let review = latest()?;
+    let review = cx.store.read(|tx| tx.latest_review_summary(id))?;
     // What running tests write cannot be told from work until they end.
     if let Some(review) = review.as_ref().filter(|review| review.tests == TestStatus::Running) {
         return Ok((review.trees(), false));
     }
     let snapshot = open_folder(cx, worktree)?.snapshot()?;
     let stale = review.is_some() && snapshot.tree != recorded_trees(cx, worktree)?.new;
-    if review.as_ref().is_some_and(|review| review.stale != stale) {
-        cx.store.write(|tx| {
-            if tx.latest_review_summary(id)? == review { tx.set_stale(id, stale) } else { Ok(()) }
-        })?;
+    if let Some(review) = review.filter(|review| review.stale != stale) {
+        cx.store.write(|tx| tx.turn_stale(id, &review))?;
     }
     Ok((Trees { old: true_base(cx, worktree, &snapshot)?, new: snapshot.tree }, stale))
-}
-
-/// Returns how much of the disk each worktree takes.
-pub fn measure(cx: &Context, sessions: Vec<SessionId>) -> Result<Vec<(SessionId, u64)>> {
-    sessions
-        .into_iter()
-        .map(|id| require_worktree(cx, &id).map(|worktree| (id, disk_bytes(&worktree))))
-        .collect()
 }
 
 /// Returns the patch between two ends of a session's work.
@@ -168,12 +167,13 @@ fn trees_at(cx: &Context, id: &SessionId, ends: &Ends) -> Result<(Trees, bool)> 
                 return Err(Problem::new(Code::ReviewNotFound, message)
                     .hint("Leave --review out for the latest."));
             };
-            return Ok((review.trees(), false));
+            return require_kept(cx, id, *number).map(|()| (review.trees(), false));
         }
         Ends::Live => None,
         Ends::Latest | Ends::LastTurn => checked_review(cx, id)?,
     };
     let Some(review) = review else { return Ok((look(cx, &require_worktree(cx, id)?)?.0, false)) };
+    require_kept(cx, id, review.number)?;
     let since = if *ends == Ends::LastTurn { since_last_turn(cx, id)? } else { None };
     Ok((since.unwrap_or_else(|| review.trees()), review.stale))
 }
@@ -189,14 +189,6 @@ pub fn reviewed_marks(cx: &Context, id: &SessionId) -> Result<HashSet<String>> {
 
 pub fn set_reviewed(cx: &Context, id: &SessionId, file: &FileChange, reviewed: bool) -> Result<()> {
     cx.store.write(|tx| tx.set_reviewed(id, file, reviewed))
-}
-
-pub(super) fn disk_bytes(worktree: &Worktree) -> u64 {
-    if worktree.status == WorktreeStatus::Discarded {
-        0
-    } else {
-        review::disk_bytes(&worktree.path)
-    }
 }
 
 /// Returns the files of a session's latest review, or else of the commit that is checked out.

@@ -94,6 +94,7 @@ fn tree_at(cx: &Context, held: &Held, to: Checkpoint, base: &str) -> Result<Obje
         )
         .hint(format!("Choose a turn from 0{}.", turns.collect::<String>())));
     };
+    super::pruning::require_kept(cx, id, review.number)?;
     if review.base == base {
         return Ok(review.tree.clone());
     }

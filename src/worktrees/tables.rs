@@ -134,6 +134,42 @@ impl Tx<'_> {
         worktrees.into_iter().map(|worktree| self.with_conflicts(worktree)).collect()
     }
 
+    /// Returns those that are not discarded, without their conflicts.
+    pub fn worktrees_on_disk(&self) -> Result<Vec<Worktree>> {
+        self.rows(&format!("{SELECT} WHERE worktrees.status != 'discarded'"), [], read)
+    }
+
+    /// Returns the session and the first name of each discarded one, a reviewer's copy included.
+    pub fn discarded_worktrees(&self) -> Result<Vec<(SessionId, String)>> {
+        let sql =
+            format!("{SELECT} WHERE worktrees.status = 'discarded' ORDER BY sessions.key DESC");
+        self.rows(&sql, [], |row| Ok((row.get(0)?, row.get(8)?)))
+    }
+
+    pub fn last_event_of(&self, session: &SessionId) -> Result<u64> {
+        let sql = "SELECT last_event FROM sessions WHERE id = ?";
+        Ok(self.row(sql, [session], |row| row.get(0))?.unwrap_or(0))
+    }
+
+    /// Returns the open ones that have a target, oldest first and without their conflicts.
+    pub fn worktrees_to_land(&self) -> Result<Vec<Worktree>> {
+        let open = "worktrees.status IN ('active', 'ready') AND target IS NOT NULL";
+        self.rows(&format!("{SELECT} WHERE {open} ORDER BY sessions.key"), [], read)
+    }
+
+    /// Returns each worktree that is not discarded, with words that change whenever a turn, an
+    /// operation or a service has run in it. While one runs, it has none.
+    pub fn worktree_activities(&self) -> Result<Vec<(SessionId, Option<String>)>> {
+        let sql = "SELECT id, iif(
+                sessions.status IN ('running', 'waiting')
+                    OR id IN (SELECT session_id FROM operations WHERE is_shown AND status = 'running')
+                    OR id IN (SELECT session_id FROM services WHERE ended_at IS NULL),
+                NULL,
+                concat(last_event, ' ', (SELECT max(ended_at) FROM services WHERE session_id = id)))
+            FROM worktrees JOIN sessions ON id = session_id WHERE worktrees.status != 'discarded'";
+        self.rows(sql, [], |row| row.try_into())
+    }
+
     fn with_conflicts(&self, mut worktree: Worktree) -> Result<Worktree> {
         if !worktree.status.is_open() {
             return Ok(worktree);

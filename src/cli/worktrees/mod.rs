@@ -133,7 +133,7 @@ pub enum Command {
         #[arg(long, short)]
         yes: bool,
     },
-    /// Discard the worktrees whose work has landed, and the spare
+    /// Discard the worktrees whose work has landed, and the spare, and prune old refs
     Gc {
         /// Only say what would go
         #[arg(long, short = 'n')]
@@ -250,7 +250,7 @@ pub fn run(command: Command, console: &Console) -> Result<ExitCode> {
             let mut fields = json!(collection);
             fields["warnings"] = json!(collection.warnings());
             warn(&collection.warnings(), console);
-            console.answer(fields, || views::collection(&collection))
+            console.answer(fields, || views::collection(&collection) + &views::pruning(&collection))
         }
     }
 }

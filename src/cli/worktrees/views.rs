@@ -244,6 +244,20 @@ pub fn attempts(attempts: &[Attempt]) -> String {
     )
 }
 
+/// Returns a paragraph to follow [`collection`], if Anvil keeps any refs that could go.
+pub fn pruning(Collection { refs, dry_run, .. }: &Collection) -> String {
+    let (gone, kept) = if *dry_run { ("would prune", "would keep") } else { ("pruned", "kept") };
+    let lists = [(gone, &refs.pruned), (kept, &refs.expiring), (kept, &refs.retained)];
+    let rows = Vec::from_iter(lists.into_iter().flat_map(|(verb, list)| {
+        list.iter()
+            .map(move |it| [it.name.clone(), format!("{verb} {}", it.extent()), it.reason.clone()])
+    }));
+    match rows.is_empty() {
+        true => String::new(),
+        false => format!("\n\n{}", table(["saved work", "outcome", "because"], rows, "")),
+    }
+}
+
 pub fn collection(collection: &Collection) -> String {
     let verbs =
         if collection.dry_run { ["would remove", "would keep"] } else { ["removed", "kept"] };

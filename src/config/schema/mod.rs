@@ -62,6 +62,10 @@ pub struct WorktreeSettings {
     pub folder: Option<PathBuf>,
     /// What comes before a session's name in its branch.
     pub branch_prefix: Option<String>,
+    /// How long after its notice `gc` prunes the refs of a discarded worktree whose work has landed.
+    pub keep_days: Option<u32>,
+    /// The same for work that never landed. Unset, that is kept for ever.
+    pub keep_unlanded_days: Option<u32>,
 }
 
 impl WorktreeSettings {

@@ -3,7 +3,8 @@
 use serde::Deserialize;
 use serde::Serialize;
 
-use crate::base::SessionId;
+use crate::base::text::count;
+use crate::base::{SessionId, Timestamp};
 use crate::git::ObjectId;
 
 /// What the user's checkout holds that a new worktree does not.
@@ -75,6 +76,8 @@ pub struct CollectedSpare {
 #[serde(rename_all = "camelCase")]
 pub struct Collection {
     pub dry_run: bool,
+    #[serde(default)]
+    pub refs: Pruning,
     pub removed: Vec<Collected>,
     pub kept: Vec<Collected>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -88,6 +91,40 @@ impl Collection {
             it.warnings.iter().map(|warning| format!("{}: {warning}", it.name)).collect()
         };
         self.removed.iter().flat_map(named).collect()
+    }
+}
+
+/// What `gc` did, or would do, with the refs that Anvil keeps.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pruning {
+    pub pruned: Vec<SavedRefs>,
+    /// A later `gc` prunes these.
+    pub expiring: Vec<SavedRefs>,
+    pub retained: Vec<SavedRefs>,
+}
+
+/// The refs of one discarded worktree, or the one of a commit from which tasks start.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SavedRefs {
+    pub session_id: Option<SessionId>,
+    pub name: String,
+    pub refs: Vec<String>,
+    pub reason: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Timestamp>,
+}
+
+impl SavedRefs {
+    pub fn new(session_id: Option<SessionId>, name: String, refs: &[(String, ObjectId)]) -> Self {
+        let refs = refs.iter().map(|(name, _)| name.clone()).collect();
+        Self { session_id, name, refs, reason: String::new(), expires_at: None }
+    }
+
+    /// Returns such as `3 refs until 2031-01-30`.
+    pub fn extent(&self) -> String {
+        let until = self.expires_at.map(|at| format!(" until {}", at.instant().strftime("%F")));
+        count(self.refs.len(), "ref") + &until.unwrap_or_default()
     }
 }
 

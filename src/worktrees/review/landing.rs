@@ -332,7 +332,7 @@ fn overlap(
 }
 
 /// Writes `content` so that a crash leaves the old file or the new one.
-pub(super) fn replace_file(path: &Path, content: &[u8]) -> Result<()> {
+pub fn replace_file(path: &Path, content: &[u8]) -> Result<()> {
     let write = || {
         let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
         file.write_all(content)?;

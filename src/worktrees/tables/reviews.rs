@@ -75,6 +75,14 @@ impl Tx<'_> {
         )
     }
 
+    /// Reverses whether `review` is stale, unless the latest is another by now.
+    pub fn turn_stale(&self, session: &SessionId, review: &ReviewSummary) -> Result<()> {
+        if self.latest_review_summary(session)?.as_ref() == Some(review) {
+            self.set_stale(session, !review.stale)?;
+        }
+        Ok(())
+    }
+
     /// Returns a session's reviews, newest first.
     pub fn review_summaries(&self, session: &SessionId) -> Result<Vec<ReviewSummary>> {
         self.rows(

@@ -113,6 +113,23 @@ fn comments_reach_the_agent_and_marks_outlast_the_cockpit() {
 }
 
 #[test]
+fn watching_live_files_adds_no_object_until_a_comment_needs_them() {
+    let shop = Scratch::new();
+    shop.script_runtime("slow", "echo 'still at work' > live.txt; sleep 600", "");
+    let (name, folder) = shop.start("slow", "work slowly");
+    eventually("the file", || folder.join("live.txt").exists().then_some(()));
+    let before = shop.git(&["count-objects"]);
+    let mut terminal = Terminal::cockpit(&shop, &[]);
+    terminal.send("5").sees("A live.txt").send("\r").sees("+ still at work");
+    assert_eq!(shop.git(&["count-objects"]), before);
+
+    terminal.send("]c").sees("Comment on live.txt:1").send("Why?\r").sees("not sent yet");
+    let kept = shop.git(&["for-each-ref", "--format=%(refname)", "refs/anvil/reviews"]);
+    assert_eq!(shop.git(&["show", &format!("{kept}:live.txt")]), "still at work");
+    shop.ok(&["sessions", "stop", &name]);
+}
+
+#[test]
 fn a_patch_and_a_branch_leave_the_target_alone() {
     let shop = shop("true");
     let mut terminal = reading(&shop);

@@ -5,6 +5,7 @@ mod diff;
 mod facts;
 mod landing;
 mod pace;
+mod pruning;
 mod publishing;
 mod pull_request;
 mod reading;

@@ -1,6 +1,6 @@
 //! The changes to a worktree other than landing it. One that removes something asks first.
 
-use super::{facts, signing};
+use super::{facts, pruning, signing};
 use crate::base::text::count;
 use crate::base::{Code, Result};
 use crate::tui::framework::context::{Effect, Then};
@@ -157,12 +157,12 @@ fn removal(it: &Collection) -> Option<(String, String)> {
 
 pub fn collect<V: View>(cx: &mut Cx<V>) {
     cx.run("Finding work that has landed", PlanCollection, move |_, plan, cx| {
-        let Some((what, freed)) = removal(&plan) else {
+        let title = removal(&plan).map(|(what, freed)| format!("Remove {what} and free {freed}?"));
+        let Some(title) = title.or_else(|| pruning::question(&plan.refs)) else {
             let reasons = plan.kept.iter().map(|it| format!("{}: {}", it.name, it.reason));
             let spare = plan.spare.iter().map(|it| format!("The spare: {}", it.reason));
             return cx.emit(outcome("Nothing to remove".into(), reasons.chain(spare).collect()));
         };
-        let title = format!("Remove {what} and free {freed}?");
         let confirm = Confirm::with_body(title, "remove", move |doc| {
             doc.field("Project", Role::Strong, doc.ink.project().unwrap_or_default());
             for (heading, worktrees) in [("Removed", &plan.removed), ("Kept", &plan.kept)]
@@ -185,12 +185,13 @@ pub fn collect<V: View>(cx: &mut Cx<V>) {
                     &format!("{}: {}", facts::bytes(spare.disk_bytes), spare.reason),
                 );
             }
+            pruning::describe(doc, &plan.refs);
         });
         cx.confirm(confirm.dangerous(), move |_, cx| {
             cx.run("Removing worktrees", CollectWorktrees, move |_, done, cx| {
                 cx.notice(match removal(&done) {
                     Some((what, freed)) => format!("Removed {what} and freed {freed}"),
-                    None => "Nothing was removed".into(),
+                    None => pruning::outcome(&done.refs),
                 });
             });
         });

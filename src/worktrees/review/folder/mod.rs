@@ -10,8 +10,10 @@ mod create;
 mod filters;
 mod remove;
 mod shelf;
+mod sighting;
 mod snapshot;
 mod submodules;
+mod survey;
 mod switch;
 #[cfg(test)]
 mod tests;
@@ -32,7 +34,9 @@ use serde::{Deserialize, Serialize};
 pub use self::create::{Placement, Provisions, matching};
 pub use self::remove::{disk_bytes, remove_all};
 pub use self::shelf::Shelf;
+pub use self::sighting::Sighting;
 pub use self::snapshot::Snapshot;
+pub use self::survey::fingerprint;
 pub use self::unsaved::{Unsaved, changed_at};
 pub use self::visitors::{Vacancy, Visitors};
 use super::context::{self, Injection};
@@ -168,7 +172,10 @@ impl Folder {
 
     /// Returns the commit that is checked out there, unless its branch was deleted.
     pub fn head(&self) -> Result<Option<ObjectId>> {
-        self.repository.resolve(&format!("worktrees/{}/HEAD", self.memory.entry))
+        Ok(self
+            .repository
+            .resolve_all(&[format!("worktrees/{}/HEAD", self.memory.entry)])?
+            .remove(0))
     }
 
     /// Puts `text` in a marked block at the top of the file `relative`.

@@ -32,6 +32,15 @@ impl Shelf {
         [self.0.clone(), self.modules(), self.modes()].iter().all(|it| !it.exists())
     }
 
+    pub fn holds_files(&self) -> bool {
+        self.0.exists() || self.modules().exists()
+    }
+
+    /// For a worktree that will never come back.
+    pub fn forget_modes(&self) {
+        let _usually_absent = fs::remove_file(self.modes());
+    }
+
     /// A submodule's own commits are in git's entry for the worktree.
     fn modules(&self) -> PathBuf {
         self.0.with_extension("modules")

@@ -41,8 +41,7 @@ enum Byproducts {
 }
 
 impl Folder {
-    /// Returns the committed, uncommitted and new files, without what Anvil or the tests put there.
-    pub fn snapshot(&self) -> Result<Snapshot> {
+    pub(super) fn snapshot_of_work(&self) -> Result<Snapshot> {
         self.take_snapshot(Byproducts::LeaveOut)
     }
 

@@ -117,6 +117,19 @@ fn the_spare_alone_is_worth_collecting_unless_it_is_being_made() {
 }
 
 #[test]
+fn clearing_up_asks_before_it_prunes_refs() {
+    let refs = [("refs/anvil/discarded/old".to_owned(), ObjectId::default())];
+    let saved =
+        SavedRefs { reason: "it has landed".into(), ..SavedRefs::new(None, "old".into(), &refs) };
+    let refs = Pruning { pruned: vec![saved], ..Pruning::default() };
+    let plan = Collection { refs, ..Collection::default() };
+    let mut ui = busy_project(80, 24);
+    ui.press("C").answer("Finding work", plan.clone()).survives_any_size();
+    ui.shows("Prune 1 ref?").shows("1 ref: it has landed").press("enter");
+    ui.answer("Removing worktrees", plan).shows("Pruned 1 ref");
+}
+
+#[test]
 fn an_empty_list_says_what_to_press() {
     Harness::new(80, 24)
         .press("5")
