@@ -55,7 +55,8 @@ impl Repository {
         refs.iter().for_each(|(name, _)| self.unlock_ref(name));
         let orders =
             String::from_iter(refs.iter().map(|(name, id)| format!("delete {name} {id}\n")));
-        self.proper().plumbing().args(["update-ref", "--no-deref", "--stdin"]).input(orders).run()
+        let git = self.proper().plumbing().args(["update-ref", "--no-deref", "--stdin"]);
+        self.delete(&self.lock_entries()?, git.input(orders))?
     }
 
     /// Like [`Self::side`] for each commit and tree, which must be given by their own ids.

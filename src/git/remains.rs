@@ -8,11 +8,12 @@ use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::command::failure;
-use super::{Blobs, Entry, GitPath, Index, Renames, Repository, records};
+use super::{Blobs, Entry, Git, GitPath, Index, Renames, Repository, records};
 use crate::base::{Cannot, Code, Problem, Result};
 
 /// A live git holds the lock of a ref for moments.
 const STALE: Duration = Duration::from_secs(2);
+const ENTRIES_LOCK: &str = "anvil/worktrees.lock";
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Returns `folder` with a shared lock. As git's input, it says for how long that git is at work there.
@@ -66,20 +67,30 @@ impl Repository {
 
     /// Takes the lock under which Anvil adds worktrees and deletes refs.
     pub fn lock_entries(&self) -> Result<File> {
-        let path = self.common_dir.join("anvil/worktrees.lock");
+        let path = self.common_dir.join(ENTRIES_LOCK);
         let lock = File::options().read(true).append(true).create(true).open(path);
         let lock =
             lock.and_then(|it| it.lock().map(|()| it)).cannot("lock the list of worktrees")?;
         self.clear_up_deletion(&lock).map(|()| lock)
     }
 
+    /// Removes the locks of a deletion that was killed, which would stop the user's own git.
+    pub fn recover_deletion(&self) -> Result<()> {
+        let path = self.common_dir.join(ENTRIES_LOCK);
+        let is_noted = path.metadata().is_ok_and(|note| note.len() > 0);
+        let entries = is_noted.then(|| File::options().append(true).open(path).ok()).flatten();
+        entries.filter(|it| it.try_lock().is_ok()).map_or(Ok(()), |it| self.clear_up_deletion(&it))
+    }
+
     /// Deletes a branch of Anvil's, and returns git's refusal apart from any other problem.
-    ///
-    /// That takes locks on the whole repository. Meanwhile the file of [`Self::lock_entries`] is not
-    /// empty, so its next holder knows of a kill.
-    pub fn delete_branch(&self, mut entries: &File, branch: &str) -> Result<Result<()>> {
+    pub fn delete_branch(&self, entries: &File, branch: &str) -> Result<Result<()>> {
         self.unlock_ref(&format!("refs/heads/{branch}"));
-        let git = self.inert().holding(entries)?.args(["branch", "-D", "--", branch]);
+        self.delete(entries, self.inert().holding(entries)?.args(["branch", "-D", "--", branch]))
+    }
+
+    /// Deleting a ref takes locks on the whole repository. Meanwhile the file of
+    /// [`Self::lock_entries`] is not empty, so its next holder knows of a kill.
+    pub(super) fn delete(&self, mut entries: &File, git: Git) -> Result<Result<()>> {
         // On a full disk, the deletion matters more than its note.
         let _noted = entries.write_all(b"deleting");
         let output = git.output();

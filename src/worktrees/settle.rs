@@ -40,6 +40,7 @@ pub fn recover_worktrees(cx: &Context) -> Result<()> {
     {
         recover_landing(cx, &landing, None)?;
     }
+    cx.project.repository.iter().try_for_each(|it| it.recover_deletion())?;
     remove_abandoned_scratch(cx)?;
     finish_abandoned_work(cx)?;
     super::visits::recover_visits(cx)

@@ -145,6 +145,23 @@ fn the_locks_of_a_killed_deletion_of_a_branch_are_removed() {
 }
 
 #[test]
+fn the_lock_of_a_killed_pruning_is_removed_by_the_next_command() {
+    let mut shop = project(&[]);
+    let work = work(&shop, "touch a");
+    shop.ok(&["worktrees", "integrate", &work.name]);
+    shop.ok(&["worktrees", "discard", &work.name]);
+    shop.write(".anvil/config.toml", "[worktree]\nkeep_days = 0\n");
+    in_place_of(&mut shop, "--no-deref --stdin", "touch .git/packed-refs.lock; kill -s KILL 0");
+    armed(&shop, &["worktrees", "gc"]);
+    eventually("recovery", || {
+        shop.ok(&["sessions", "list"]);
+        (!shop.repo.join(".git/packed-refs.lock").exists()).then_some(())
+    });
+    shop.ok(&["worktrees", "gc"]);
+    assert_eq!(shop.git(&["for-each-ref", "refs/anvil"]), "");
+}
+
+#[test]
 fn a_half_done_drop_is_taken_back_and_can_be_repeated() {
     let shop = project(&[("a", "old\n"), ("z", "old\n")]);
     let work = work(&shop, "echo agent > a; echo agent > z; touch kept");
