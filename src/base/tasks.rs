@@ -1,5 +1,6 @@
 //! The one runtime for asynchronous work. It starts on first use, and ends with the process.
 
+use std::pin::Pin;
 use std::sync::LazyLock;
 
 use tokio::runtime::{Builder, Runtime};
@@ -23,6 +24,12 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> T {
 /// Runs a future in the background.
 pub fn spawn(future: impl Future<Output = ()> + Send + 'static) {
     RUNTIME.spawn(future);
+}
+
+/// Keeps a large future out of the future and the stack of its caller, who may never need it.
+#[inline(never)]
+pub fn on_heap<F: Future>(make: impl FnOnce() -> F) -> Pin<Box<F>> {
+    Box::pin(make())
 }
 
 /// Runs work that blocks on a thread of its own.

@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use super::confine::confine;
 use super::{Confinement, Purpose, Reach};
 use crate::base::Result;
+use crate::base::tasks::on_heap;
 use crate::config::Config;
 use crate::process::{Child, CommandOutput, Job, SESSION_VARIABLE, VISIT_VARIABLE, capture};
 use crate::protocol::Context;
@@ -54,7 +55,7 @@ pub async fn spawn_for(
 ) -> Result<(Child, Confinement)> {
     tracing::info!(session = %session.id, level = %session.level, "starting {}", super::confine::command_line(&job));
     let visit = job.env.get(OsStr::new(VISIT_VARIABLE)).cloned();
-    let (mut job, confinement) = confine(cx, config, session, job, purpose).await?;
+    let (mut job, confinement) = on_heap(|| confine(cx, config, session, job, purpose)).await?;
     // Set-up or a sandbox may have taken minutes, and an agent gets its message as it starts.
     if matches!(purpose, Purpose::Agent(..))
         && cx.store.read(|tx| tx.session_state(&session.id))?.stop_reason.is_some()

@@ -22,6 +22,7 @@ use super::sight::choose_sight;
 use super::terminal;
 use super::terms::{Grants, Terms};
 use crate::base::event::{Observation, ObservationKind};
+use crate::base::tasks::on_heap;
 use crate::base::{Cannot, Result, SessionId};
 use crate::config::Config;
 use crate::process::{Job, SERVICE_VARIABLE, own_program, platform};
@@ -118,19 +119,23 @@ pub(super) async fn confine(
     let watch = Watch::new(cx, session, &job.cwd);
     match enclose(cx, config, (session, &terms, walls), (job, purpose), &held.sandbox, &watch) {
         Ok((mut job, proxy, (listener, door), cargo)) => {
-            let open = |cargo| Tether::open((cx, &session.id), &terms, &held.sandbox, cargo);
+            let open =
+                |cargo| on_heap(|| Tether::open((cx, &session.id), &terms, &held.sandbox, cargo));
             let tether = match OptionFuture::from(cargo.map(open)).await.transpose() {
                 Ok(tether) => tether,
-                Err(problem) => return held.end(Some(&problem)).await.and(Err(problem)),
+                Err(problem) => {
+                    return on_heap(|| held.end(Some(&problem))).await.and(Err(problem));
+                }
             };
             // What stands for the sandbox on the host is the service's too.
             job.env.extend(mark);
             let (hold, released) = oneshot::channel();
-            let keeper =
-                tokio::spawn(keep((held, tether), proxy, (listener, door), watch, released));
+            let keeper = tokio::spawn(on_heap(|| {
+                keep((held, tether), proxy, (listener, door), watch, released)
+            }));
             Ok((job, Confinement(Some((hold, keeper)))))
         }
-        Err(problem) => held.end(Some(&problem)).await.and(Err(problem)),
+        Err(problem) => on_heap(|| held.end(Some(&problem))).await.and(Err(problem)),
     }
 }
 

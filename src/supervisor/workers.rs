@@ -5,6 +5,7 @@ use std::process::{Command, Stdio};
 use super::turn::run_turns;
 use crate::agents;
 use crate::approvals;
+use crate::base::tasks::on_heap;
 use crate::base::{Result, SessionId};
 use crate::notices;
 use crate::process::{SESSION_VARIABLE, detach, own_program};
@@ -38,7 +39,7 @@ pub async fn work(cx: &Context, workplace: &Workplace<'_>) -> Result<()> {
     notices::watch(cx);
     let worked = match sessions::get(cx, &workplace.session)?.kind {
         AgentKind::Runtime => run_turns(cx, workplace).await,
-        AgentKind::Defined => agents::run_defined(cx, workplace).await,
+        AgentKind::Defined => on_heap(|| agents::run_defined(cx, workplace)).await,
     };
     match worked {
         Ok(()) => forget_originals(cx, &workplace.session),

@@ -15,7 +15,7 @@ use crate::protocol::Context;
 
 const FEW_WORKTREES: usize = 20;
 /// With more worktrees, a look reads the status of about this many files in the quiet ones.
-const FILES_A_LOOK: usize = 4000;
+const FILES_A_LOOK: usize = 1000;
 
 /// Where the targets of some worktrees are.
 pub(super) struct Tips(BTreeMap<String, Option<ObjectId>>);

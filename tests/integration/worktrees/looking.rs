@@ -134,9 +134,9 @@ fn among_many_only_the_changed_one_costs_and_the_quiet_ones_take_turns() {
     assert!(is_stale(&shop, &all[3]) && !changed.iter().any(|line| line.contains("merge-tree")));
     settle();
 
-    // Two looks get round to all of them.
+    // Six looks get round to all of them.
     shop.write(all[20].path.join("src/0"), "by hand\n");
-    conflicts(&shop, &works);
+    (0..5).for_each(|_| drop(conflicts(&shop, &works)));
     assert_eq!(conflicts(&shop, &works), ["0 20 src/0"]);
     settle();
 

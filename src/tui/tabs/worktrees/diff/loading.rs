@@ -6,6 +6,7 @@ use super::colour::{self, Paint, Pass};
 use super::sheet::Sheet;
 use super::{Diff, File};
 use crate::base::{Result, locked};
+use crate::tui::look::syntax::Highlighter;
 use crate::worktrees::api::{DiffOptions, FileChange, FileDiff};
 
 /// Files this far from the screen are dropped, so memory does not grow with the diff.
@@ -78,7 +79,13 @@ impl Load {
     ) {
         let mut held = locked(&into.0);
         let changes = Vec::from_iter(self.files.iter().map(|(_, change, _)| change.clone()));
-        let files = changes.into_iter().zip(self.run(read).files);
+        let language = self.files.first().map(|(.., language)| language.clone());
+        let loaded = std::thread::scope(|scope| {
+            // The grammar compiles meanwhile, on its first line.
+            scope.spawn(|| language.map(|language| Highlighter::new(&language).line("a b")));
+            self.run(read)
+        });
+        let files = changes.into_iter().zip(loaded.files);
         held.extend(
             files.filter_map(|(change, (_, sheet, painted))| Some((change, sheet.ok()?, painted))),
         );
