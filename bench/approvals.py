@@ -57,7 +57,7 @@ def long_list(bench: Bench) -> Iterator[Row]:
         fill(long, pending, 0)
         fill(short, 10, 0)
         for form, flags in [("as a table", []), ("as JSON, each with its audit", ["--json"])]:
-            command = [bench.binary, "approvals", "list", "--status", "pending", *flags]
+            command = [str(bench.binary), "approvals", "list", "--status", "pending", *flags]
             ours, peer = side_by_side(partial(long.run, *command), partial(short.run, *command), 41)
             yield Row(f"List {pending:,} pending requests {form}", ours, "10 of them", peer, "ms", 2)
 

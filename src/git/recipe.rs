@@ -36,7 +36,7 @@ impl Index {
         let Some(own) = own_attributes(named).filter(|_| !has_tree) else {
             return Err(Problem::new(Code::GitFailed, "Git's attributes cannot be watched"));
         };
-        let program = which::which("git").and_then(|it| Ok(it.canonicalize().unwrap_or(it))).ok();
+        let program = which::which("git").map(|it| it.canonicalize().unwrap_or(it)).ok();
         let mut files = vec![own, self.repository.common_dir.join("info/attributes")];
         if std::env::var_os("GIT_ATTR_NOSYSTEM").is_none() {
             let around = program.iter().flat_map(|it| it.ancestors().skip(1));

@@ -102,7 +102,11 @@ mod tests {
             let doors = (ours.open_door(&own).unwrap(), theirs.open_door(&other).unwrap());
             let (mut own_news, mut other_news) =
                 (ours.subscribe_to(&own), theirs.subscribe_to(&other));
-            person.write(|tx| Ok(tx.wake_worker_of(&own))).unwrap();
+            let decide = |tx: &crate::store::Tx| {
+                tx.wake_worker_of(&own);
+                Ok(())
+            };
+            person.write(decide).unwrap();
             while !own_news.changed().await {}
             assert_ne!(other_news.changed().now_or_never(), Some(true));
             drop(doors);

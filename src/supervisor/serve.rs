@@ -128,7 +128,7 @@ pub fn serve(cx: &Context, from: impl BufRead, outbox: &Outbox) {
 /// stopped, and get a moment to clean up.
 fn wind_down(open: &Mutex<HashMap<CallId, Open>>) {
     const GRACE: Duration = Duration::from_secs(10);
-    let calls = || locked(&open);
+    let calls = || locked(open);
     for call in calls().values_mut().filter(|call| !call.has_receipt) {
         _ = call.stop.take().map(|stop| stop.send(()));
     }

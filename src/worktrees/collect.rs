@@ -30,7 +30,9 @@ fn remove_landed(cx: &Context, looking: &Context, dry_run: bool) -> Result<Colle
     for row in list(cx)?.into_iter().filter(|row| row.worktree.status != WorktreeStatus::Discarded)
     {
         let id = row.session.id;
-        let lock = cx.store.lock_session(&id, Duration::from_millis(200))?;
+        // A look lets go in a moment, and a turn does not.
+        let patience = Duration::from_millis(if row.session.status.is_live() { 0 } else { 200 });
+        let lock = cx.store.lock_session(&id, patience)?;
         let worktree = require_worktree(cx, &id)?;
         let disk_bytes = if worktree.adopted { 0 } else { super::overview::disk_bytes(&worktree) };
         let verdict = match &lock {

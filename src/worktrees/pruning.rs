@@ -288,7 +288,9 @@ pub(super) fn ref_to_restore(cx: &Context, worktree: &Worktree) -> Result<String
 fn pruned(Worktree { name, landed, .. }: &Worktree, code: Code, what: &str) -> Problem {
     let problem = Problem::new(code, format!("`anvil worktrees gc` has pruned {what} of {name}"));
     problem.hint(match landed {
-        Some(commit) => format!("Its work has landed: `git show {commit}` shows it."),
+        Some(commit) => format!(
+            "It landed as {commit}. `anvil worktrees undo {name}` makes that a change again."
+        ),
         None => format!("`anvil sessions events {name}` still shows what it did."),
     })
 }

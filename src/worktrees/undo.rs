@@ -41,6 +41,12 @@ pub fn undo(cx: &Context, id: &SessionId, by: Option<&str>, may_prompt: bool) ->
         )
         .hint("`anvil worktrees list` shows which are integrated."));
     };
+    if repository.commit_of(&landed)?.is_none() {
+        let message =
+            format!("The repository no longer has {}, in which {name} landed", short_id(&landed));
+        return Err(Problem::new(Code::NothingToUndo, message)
+            .hint("Fetch that commit from a clone that has it, then undo."));
+    }
     let tip = candidate::tip(repository, &branch)
         .map_err(|problem| problem.hint("Make it again, then undo."))?;
     let first = first_of(cx, &landed)?;

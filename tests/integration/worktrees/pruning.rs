@@ -86,6 +86,20 @@ fn landed_work_goes_thirty_days_after_gc_has_said_so() {
 }
 
 #[test]
+fn an_undo_names_a_landed_commit_that_the_user_has_purged_since() {
+    let shop = project(&[]);
+    configure(&shop, "[worktree]\nkeep_days = 0");
+    let done = landed(&shop, "echo 1 > done");
+    shop.ok(&["worktrees", "gc"]);
+    shop.ok(&["worktrees", "gc"]);
+    shop.git(&["reset", "--quiet", "--hard", "HEAD~"]);
+    shop.git(&["reflog", "expire", "--expire=now", "--all"]);
+    shop.git(&["gc", "--quiet", "--prune=now"]);
+    let problem = shop.fails(&["worktrees", "undo", &done.name], "NOTHING_TO_UNDO");
+    assert!(string(&problem["message"]).contains("no longer has"), "{problem}");
+}
+
+#[test]
 fn what_is_unlanded_or_needed_stays() {
     let shop = project(&[(".gitignore", "*.db\n")]);
     configure(&shop, "[worktree]\nkeep_days = 0");

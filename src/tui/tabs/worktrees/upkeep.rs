@@ -9,9 +9,9 @@ use crate::tui::framework::mounted::mount;
 use crate::tui::framework::work::Work;
 use crate::tui::prelude::*;
 use crate::worktrees::api::{
-    AskToFix, CollectWorktrees, Collection, DiscardWorktree, Harvest, Leftovers, ListLeftovers,
-    PlanCollection, Restore, Review, Undo, UndoIntegration, UndoMethod, Update, UpdateWorktree,
-    Worktree, short_id,
+    AskToFix, CollectWorktrees, Collected, Collection, DiscardWorktree, Harvest, Leftovers,
+    ListLeftovers, PlanCollection, Restore, Review, Undo, UndoIntegration, UndoMethod, Update,
+    UpdateWorktree, Worktree, short_id,
 };
 
 fn target(worktree: &Worktree) -> &str {
@@ -155,9 +155,25 @@ fn removal(it: &Collection) -> Option<(String, String)> {
     (!parts.is_empty()).then(|| (parts.join(" and "), facts::bytes(sizes.sum())))
 }
 
+fn list_collected(doc: &mut Doc, heading: &str, worktrees: &[Collected]) {
+    if !worktrees.is_empty() {
+        doc.heading(heading);
+    }
+    for it in worktrees {
+        doc.line(facts::spaced([
+            doc.ink.span(Role::Strong, &it.name),
+            doc.ink.span(Role::Muted, &it.reason),
+        ]));
+        warn(doc, &it.warnings);
+    }
+}
+
 pub fn collect<V: View>(cx: &mut Cx<V>) {
     cx.run("Finding work that has landed", PlanCollection, move |_, plan, cx| {
-        let title = removal(&plan).map(|(what, freed)| format!("Remove {what} and free {freed}?"));
+        let title = removal(&plan).map(|(what, freed)| match pruning::opening(&plan.refs) {
+            Some(prune) => format!("{prune}, and remove {what}?"),
+            None => format!("Remove {what} and free {freed}?"),
+        });
         let Some(title) = title.or_else(|| pruning::question(&plan.refs)) else {
             let reasons = plan.kept.iter().map(|it| format!("{}: {}", it.name, it.reason));
             let spare = plan.spare.iter().map(|it| format!("The spare: {}", it.reason));
@@ -165,27 +181,19 @@ pub fn collect<V: View>(cx: &mut Cx<V>) {
         };
         let confirm = Confirm::with_body(title, "remove", move |doc| {
             doc.field("Project", Role::Strong, doc.ink.project().unwrap_or_default());
-            for (heading, worktrees) in [("Removed", &plan.removed), ("Kept", &plan.kept)]
-                .into_iter()
-                .filter(|(_, it)| !it.is_empty())
-            {
-                doc.heading(heading);
-                for it in worktrees {
-                    doc.line(facts::spaced([
-                        doc.ink.span(Role::Strong, &it.name),
-                        doc.ink.span(Role::Muted, &it.reason),
-                    ]));
-                    warn(doc, &it.warnings);
-                }
-            }
+            // What cannot be taken back comes first, and what stays last.
+            pruning::describe(doc, "Saved work, pruned for good", &plan.refs.pruned);
+            list_collected(doc, "Removed", &plan.removed);
             if let Some(spare) = &plan.spare {
                 doc.heading(if spare.removed { "Spare, removed" } else { "Spare, kept" });
                 doc.text(
                     Role::Muted,
-                    &format!("{}: {}", facts::bytes(spare.disk_bytes), spare.reason),
+                    format!("{}: {}", facts::bytes(spare.disk_bytes), spare.reason),
                 );
             }
-            pruning::describe(doc, &plan.refs);
+            pruning::describe(doc, "Saved work, pruned later", &plan.refs.expiring);
+            list_collected(doc, "Kept", &plan.kept);
+            pruning::describe(doc, "Saved work, kept", &plan.refs.retained);
         });
         cx.confirm(confirm.dangerous(), move |_, cx| {
             cx.run("Removing worktrees", CollectWorktrees, move |_, done, cx| {

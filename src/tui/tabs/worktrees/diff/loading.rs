@@ -24,7 +24,9 @@ pub struct Load {
 
 /// The first files of a diff, read and coloured before it was opened. Each is taken once.
 #[derive(Clone, Default)]
-pub struct ReadAhead(Arc<Mutex<Vec<(FileChange, Arc<Sheet>, Painted)>>>);
+pub struct ReadAhead(Arc<Mutex<Vec<ReadFile>>>);
+
+type ReadFile = (FileChange, Arc<Sheet>, Painted);
 
 impl ReadAhead {
     /// Waits for a reading that is under way, which is sooner done than a second one.

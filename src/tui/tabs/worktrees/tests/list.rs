@@ -126,7 +126,18 @@ fn clearing_up_asks_before_it_prunes_refs() {
     let mut ui = busy_project(80, 24);
     ui.press("C").answer("Finding work", plan.clone()).survives_any_size();
     ui.shows("Prune 1 ref?").shows("1 ref: it has landed").press("enter");
-    ui.answer("Removing worktrees", plan).shows("Pruned 1 ref");
+    ui.answer("Removing worktrees", plan.clone()).shows("Pruned 1 ref");
+
+    let other = |number| Collected {
+        session_id: session_id(&format!("other-{number}")),
+        name: format!("other-{number}"),
+        reason: "it holds work".into(),
+        disk_bytes: 0,
+        warnings: Vec::new(),
+    };
+    let plan = Collection { removed: vec![other(0)], kept: (1..50).map(other).collect(), ..plan };
+    ui.press("C").answer("Finding work", plan);
+    ui.shows("Prune 1 ref, and remove 1 worktree?").shows("pruned for good").shows("other-0");
 }
 
 #[test]
