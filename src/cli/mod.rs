@@ -41,7 +41,7 @@ use crate::tui;
 /// Run coding agents side by side, approve what they do, and land only what was reviewed and tested.
 ///
 /// Without a command, it opens the cockpit. New here? Try `anvil demo`.
-#[derive(Parser)]
+#[derive(Default, Parser)]
 #[command(name = "anvil", version, max_term_width = 100)]
 struct Cli {
     /// The project's folder, its ssh:// address, or its name on your list [default: the present folder]
@@ -122,7 +122,9 @@ enum Command {
 }
 
 pub fn main(args: &[OsString]) -> ExitCode {
-    let cli = match Cli::try_parse_from(args) {
+    // Describing every command to clap would be an eighth of the cockpit's start.
+    let parsed = if args.len() > 1 { Cli::try_parse_from(args) } else { Ok(Cli::default()) };
+    let cli = match parsed {
         Ok(cli) => cli,
         Err(error) => return refuse_usage(&error, args),
     };

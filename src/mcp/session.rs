@@ -11,6 +11,7 @@ use tokio::net::UnixListener;
 
 use super::brain::Brain;
 use crate::approvals::api::{HasGate, PassGate};
+use crate::base::tasks::on_heap;
 use crate::brain::api::BrainTool;
 use crate::client::Handle;
 use crate::protocol::Channel;
@@ -22,7 +23,9 @@ pub async fn serve(listener: UnixListener, core: Handle) {
         let gated = core.ask(HasGate).await.unwrap_or(false);
         let brain = Brain::new(core.clone(), BrainTool::ALL);
         let server = SessionServer { core: core.clone(), brain, gated };
-        tokio::spawn(async move { server.serve(stream).await.ok()?.waiting().await.ok() });
+        tokio::spawn(on_heap(
+            || async move { server.serve(stream).await.ok()?.waiting().await.ok() },
+        ));
     }
 }
 

@@ -27,11 +27,13 @@ pub struct Watcher {
 impl Watcher {
     /// Returns when the cockpit has gone.
     pub fn run(&self) -> Option<()> {
-        if self.pace == Pace::Idle
-            && let Some(mistake) =
-                self.project.core().ok()?.call(DescribeProject).ok().and_then(|it| it.mistake)
-        {
-            self.sender.send(Message::Unconfigured(mistake)).ok()?;
+        if self.pace == Pace::Idle {
+            // Loading the settings would take a core from the first rows.
+            thread::sleep(PAUSE);
+            let described = self.project.core().ok()?.call(DescribeProject);
+            if let Some(mistake) = described.ok().and_then(|it| it.mistake) {
+                self.sender.send(Message::Unconfigured(mistake)).ok()?;
+            }
         }
         let mut outage = None;
         loop {

@@ -14,7 +14,7 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use crate::base::tasks::block_on;
+use crate::base::tasks::{block_on, on_heap};
 use crate::base::{Cannot, Result, SessionId};
 use crate::brain;
 use crate::client::Handle;
@@ -143,7 +143,7 @@ fn host(cx: &Context, session: &SessionId, lock: &SessionLock) -> Result<()> {
     block_on(async {
         let listener = tokio::net::UnixListener::bind(&socket).cannot("open the session socket")?;
         let server = tokio::spawn(crate::mcp::session::serve(listener, Handle::of(cx.clone())?));
-        let worked = supervisor::work(cx, &workplace).await;
+        let worked = on_heap(|| supervisor::work(cx, &workplace)).await;
         server.abort();
         worked
     })

@@ -18,6 +18,7 @@ use self::conversation::Conversation;
 pub(super) use self::message::ATTACHED;
 use crate::approvals;
 use crate::base::event::{Observation, ObservationKind};
+use crate::base::tasks::on_heap;
 use crate::base::{Cannot, Result};
 use crate::brain;
 use crate::config::Config;
@@ -72,9 +73,8 @@ pub(super) async fn run_turns(cx: &Context, workplace: &Workplace<'_>) -> Result
                 Err(problem) => ended = Err(problem),
             }
         }
-        if !finish_turn(&super::following_a_move(&here)?, &config, workplace, &rounds, ended)
-            .await?
-        {
+        let here = super::following_a_move(&here)?;
+        if !on_heap(|| finish_turn(&here, &config, workplace, &rounds, ended)).await? {
             return Ok(());
         }
     }
@@ -169,7 +169,8 @@ async fn converse(cx: &Context, config: &Config, workplace: &Workplace<'_>) -> R
         cx.record(id, &Observation::new(ObservationKind::Notice, notice))?;
     }
 
-    let worktree = worktrees::prepare_worktree(cx, config, &session, workplace.lock).await?;
+    let worktree =
+        on_heap(|| worktrees::prepare_worktree(cx, config, &session, workplace.lock)).await?;
     let (loan, worktree) =
         (worktrees::lend_for_turn(cx, config, &session, &worktree), worktree.path);
     let context = brain::session_context(cx, config, &session)?;

@@ -237,7 +237,7 @@ fn a_served_project_on_another_machine_is_on_the_page_once() {
     let url = format!("ssh://root@box:2222{}/my shop", far.top.display());
     near.ok(&["projects", "add", &url, "--name", "spaced"]);
     let server = &Server::start(near, &["--project", &url]);
-    let projects = Phone::pair(near, server, &["phone"]).ok("GET /inbox", "")["projects"].take();
+    let projects = server.ok("GET /inbox", "")["projects"].take();
     let names = projects.as_array().unwrap().iter().map(|it| string(&it["name"]));
     assert_eq!(Vec::from_iter(names), ["spaced"]);
 }
