@@ -202,7 +202,6 @@ table! { |cx, channel|
     Person("take over a worktree") PrepareVisit { session, visit, front } =>
         super::visits::prepare(cx, &session, &visit, front);
     Read ReadStanding { session } => worktrees::standing(cx, &session);
-    Read MeasureAllWorktrees => worktrees::measure_all(&cx.looking());
     Read MeasureWorktrees { sessions } => worktrees::measure(&cx.looking(), sessions);
     Read PredictConflicts => worktrees::predict_conflicts(&cx.looking());
     Read ReadLive { session } => worktrees::live_changes(&cx.looking(), &session);

@@ -63,7 +63,7 @@ pub use self::message::{message_request, take_message};
 pub use self::outgoing::{
     Destination, Outgoing, commit_outgoing, proposed_message, review_to_publish,
 };
-pub use self::overview::{measure, measure_all};
+pub use self::overview::measure;
 pub use self::prepare::{
     Base, branch_prefix, check_area, check_base, check_context_path, check_follow_up,
     create_worktree, inject_context, list_uncommitted, make_area, prepare_worktree,

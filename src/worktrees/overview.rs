@@ -187,11 +187,6 @@ fn look_at(cx: &Context, subject: Subject<'_>) -> Result<(Trees, bool)> {
     Ok((Trees { old: base, new: tree }, stale))
 }
 
-pub fn measure_all(cx: &Context) -> Result<Vec<(SessionId, u64)>> {
-    let present = cx.store.read(|tx| tx.worktrees_on_disk())?;
-    measure(cx, present.into_iter().map(|worktree| worktree.session_id).collect())
-}
-
 /// Returns how much of the disk each worktree takes. A quiet one among many is measured again once
 /// something has run in it, or a look has found it changed.
 pub fn measure(cx: &Context, sessions: Vec<SessionId>) -> Result<Vec<(SessionId, u64)>> {

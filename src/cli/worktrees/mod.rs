@@ -30,7 +30,7 @@ use crate::sessions::api::FindSession;
 use crate::supervisor::api::Visit;
 use crate::worktrees::api::{
     AddComment, AskToFix, CollectWorktrees, CompareAttempts, DeleteComment, DiscardWorktree,
-    Harvest, KeepAttempt, Leftovers, ListLeftovers, ListRivalLeftovers, MeasureAllWorktrees, Place,
+    Harvest, KeepAttempt, Leftovers, ListLeftovers, ListRivalLeftovers, MeasureWorktrees, Place,
     PlanCollection, PredictConflicts, ReadNotes, ReportSession, Restore, SendReview, Side,
     WorktreeStatus,
 };
@@ -293,13 +293,12 @@ pub fn list(core: &Handle, console: &Console) -> Result<Listing> {
     if let Err(problem) = core.call(PredictConflicts) {
         note(&format!("warning: cannot predict conflicts: {problem}"));
     }
-    let (rows, sizes) = std::thread::scope(|scope| {
-        let sizes = scope.spawn(|| core.call(MeasureAllWorktrees));
-        (publishing::with_news(core, console), sizes.join().expect("measuring does not panic"))
-    });
-    let (mut rows, sizes) = (rows?, std::collections::HashMap::<_, _>::from_iter(sizes?));
-    for row in rows.iter_mut().filter(|row| row.worktree.status != WorktreeStatus::Discarded) {
-        row.worktree.disk_bytes = sizes.get(&row.worktree.session_id).copied();
+    let mut rows = publishing::with_news(core, console)?;
+    let kept = rows.iter_mut().filter(|row| row.worktree.status != WorktreeStatus::Discarded);
+    let mut kept: Vec<_> = kept.map(|row| &mut row.worktree).collect();
+    let sessions = kept.iter().map(|worktree| worktree.session_id.clone()).collect();
+    for (worktree, (_, bytes)) in kept.iter_mut().zip(core.call(MeasureWorktrees { sessions })?) {
+        worktree.disk_bytes = Some(bytes);
     }
     Ok(views::worktrees(&rows))
 }

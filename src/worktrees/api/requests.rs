@@ -29,7 +29,6 @@ requests! {
     "worktrees.locate" LocateWorktree { session: SessionId } -> Worktree;
     "worktrees.standing" ReadStanding { session: SessionId } -> Standing;
     /// Answers with the bytes that each takes on disk.
-    "worktrees.measureAll" MeasureAllWorktrees -> Vec<(SessionId, u64)>;
     "worktrees.measure" MeasureWorktrees { sessions: Vec<SessionId> } -> Vec<(SessionId, u64)>;
     "worktrees.conflicts" PredictConflicts -> Vec<Conflict>;
     "worktrees.live" ReadLive { session: SessionId } -> LiveChanges;
