@@ -3,7 +3,7 @@
 use std::io::{ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use serde::Deserialize;
 use serde::Serialize;
@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use super::stamp::Version;
 use super::write_file;
-use crate::base::{Cannot, Code, Problem, Result};
+use crate::base::{Cannot, Code, Problem, Result, locked};
 use crate::git::Repository;
 
 const LARGEST_FILE: u64 = 1 << 20;
@@ -145,14 +145,12 @@ impl Project {
         type Question = (PathBuf, Version);
         static LAST: Mutex<Option<(Question, Vec<String>)>> = Mutex::new(None);
         let Some(version) = self.index_version() else { return repository.tracked(&[top]) };
-        let (question, last) = ((self.root.join(top), version), || {
-            LAST.lock().unwrap_or_else(PoisonError::into_inner)
-        });
-        if let Some((_, answer)) = last().as_ref().filter(|(asked, _)| *asked == question) {
+        let question = (self.root.join(top), version);
+        if let Some((_, answer)) = locked(&LAST).as_ref().filter(|(asked, _)| *asked == question) {
             return Ok(answer.clone());
         }
         let answer = repository.tracked(&[top])?;
-        *last() = Some((question, answer.clone()));
+        *locked(&LAST) = Some((question, answer.clone()));
         Ok(answer)
     }
 }

@@ -165,18 +165,15 @@ pub fn follow_merge(forge: &Forge, held: &Held, pull: &Pull) -> Result<()> {
     }
     let repository = cx.project.repository()?;
     publication.confirm(cx, id, &pull.head)?;
-    let Some(change) =
-        publication.held.as_ref().filter(|_| repository.is_branch_name(&pull.target))
-    else {
+    let (Some(change), true) = (&publication.held, repository.is_branch_name(&pull.target)?) else {
         return Err(forge.client.not_understood());
     };
     let own = own_ref(&held.worktree.first_name, "target");
     let tip = forge.git(&|| Ok(()))?.fetch(&pull.target, &own)?;
-    let is_there = |commit: &&ObjectId| repository.is_ancestor(commit, &tip).unwrap_or(false);
-    let commit = match pull.merge_commit.as_ref().filter(is_there) {
-        Some(commit) => commit.clone(),
-        None if has_landed(repository, change, &tip)? => tip,
-        None => {
+    let commit = match &pull.merge_commit {
+        Some(commit) if repository.is_ancestor(commit, &tip)? => commit.clone(),
+        _ if has_landed(repository, change, &tip)? => tip,
+        _ => {
             let message = format!(
                 "#{} is merged, but {}/{} does not have it",
                 pull.number, forge.remote, pull.target
@@ -209,16 +206,16 @@ fn merged_part(
     if !repository.is_ancestor(head, &published.new)? {
         return Ok(published.clone());
     }
-    let up_to = |tip: &ObjectId| Trees {
-        old: repository.merge_base(tip, &published.old).unwrap_or(published.old.clone()),
-        new: tip.clone(),
+    let up_to = |tip: &ObjectId| {
+        let old = repository.merge_base(tip, &published.old)?.unwrap_or(published.old.clone());
+        Ok(Trees { old, new: tip.clone() })
     };
-    let mut part = up_to(head);
+    let mut part = up_to(head)?;
     while part.old != part.new {
         if has_landed(repository, &part, merge)? {
             return Ok(part);
         }
-        part = up_to(&repository.parent_of(&part.new)?);
+        part = up_to(&repository.parent_of(&part.new)?)?;
     }
-    Ok(up_to(head))
+    up_to(head)
 }

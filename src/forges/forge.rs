@@ -33,7 +33,7 @@ pub fn remote_of(cx: &Context, branch: Option<&str>) -> Result<String> {
 
 /// Returns the site, and the password that the remote's URL holds for it.
 pub fn site_of(cx: &Context, remote: &str) -> Result<(Site, Option<String>)> {
-    let urls = cx.project.repository()?.remote_urls(remote);
+    let urls = cx.project.repository()?.remote_urls(remote)?;
     let mut address = urls.iter().find_map(|url| Address::parse(url)).ok_or_else(|| {
         Problem::new(Code::ForgeUnknown, format!("The remote {remote} is not on a forge")).hint(
             "See `git remote -v`. Without a forge, use `anvil worktrees integrate ID --branch NAME` and push that.",

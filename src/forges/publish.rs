@@ -65,7 +65,9 @@ pub async fn publish(
         text.iter()
             .try_for_each(|text| check_message(text, noun).map_err(|it| it.hint("Write one.")))?;
     }
-    if let Some(branch) = request.branch.as_ref().filter(|it| !repository.is_branch_name(it)) {
+    if let Some(branch) = &request.branch
+        && !repository.is_branch_name(branch)?
+    {
         repository.require_new_branch(branch)?;
     }
     let (review, target) = worktrees::review_to_publish(cx, &held.worktree, request)?;
@@ -118,7 +120,7 @@ impl Job<'_> {
         let number = pull.number;
         let wants_elsewhere = self.request.onto.as_ref().is_some_and(|it| *it != pull.target);
         match pull.state {
-            PullState::Open if !cx.project.repository()?.is_branch_name(&pull.target) => {
+            PullState::Open if !cx.project.repository()?.is_branch_name(&pull.target)? => {
                 Err(self.forge.client.not_understood())
             }
             PullState::Open if wants_another || wants_elsewhere => {
@@ -383,7 +385,7 @@ pub async fn pull(cx: &Context, held: &Held) -> Result<Update> {
     let (head, target_tip) = (fetch(&publication.branch, "branch")?, fetch(&target, "target")?);
     publication.confirm(cx, id, &head)?;
     let branch = format!("{}/{}", publication.remote, publication.branch);
-    let (Some(known), Some(fork)) = (&publication.held, repository.merge_base(&head, &target_tip))
+    let (Some(known), Some(fork)) = (&publication.held, repository.merge_base(&head, &target_tip)?)
     else {
         return Err(Problem::new(Code::BranchExists, format!("{branch} is not made of this work"))
             .hint("Nothing was changed. Publish with `--branch NEW-NAME`."));

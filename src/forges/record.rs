@@ -55,10 +55,10 @@ impl Publication {
     /// Audits the push that led to the branch's `tip`, if that is still to do.
     pub fn confirm(&mut self, cx: &Context, id: &SessionId, tip: &ObjectId) -> Result<()> {
         let (repository, redactor) = (cx.project.repository()?, cx.redactor());
-        let has_arrived = |it: &Push| {
-            it.change.new == *tip || repository.is_ancestor(&it.change.new, tip).unwrap_or(false)
-        };
-        let Some(position) = self.attempts.iter().rposition(has_arrived) else { return Ok(()) };
+        let has_arrived =
+            |it: &Push| Ok(it.change.new == *tip || repository.is_ancestor(&it.change.new, tip)?);
+        let arrived = self.attempts.iter().map(has_arrived).collect::<Result<Vec<_>>>()?;
+        let Some(position) = arrived.iter().rposition(|it| *it) else { return Ok(()) };
         let Push { change, reviewed_tree, tests, by, override_reason } =
             self.attempts.remove(position);
         let (commit, branch) = (change.new.clone(), format!("{}/{}", self.remote, self.branch));

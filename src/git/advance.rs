@@ -140,7 +140,10 @@ impl Repository {
             if index.exists() {
                 held.load(&index)?;
             }
-            self.mend_files(&self.checkout, &held, old, new)?;
+            let began =
+                [&index.with_extension("draft.lock"), &mark].map(|it| it.metadata()?.modified());
+            let began = began.into_iter().flatten().max().unwrap_or(SystemTime::UNIX_EPOCH);
+            self.mend_files(&self.checkout, &held, (old, new), began)?;
             fs::remove_file(lock).cannot("free the index")?;
         }
         for file in [index.with_extension("draft.lock"), draft, mark] {

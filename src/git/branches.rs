@@ -23,7 +23,7 @@ impl Repository {
     /// since git cannot have both `anvil` and `anvil/fix`.
     pub fn branch_prefix(&self, configured: Option<&str>) -> Result<String> {
         let prefix = configured.unwrap_or(USUAL_PREFIX);
-        if configured.is_some() && !self.is_branch_name(&format!("{prefix}name")) {
+        if configured.is_some() && !self.is_branch_name(&format!("{prefix}name"))? {
             let message = format!("`{prefix}` cannot start a branch's name");
             return Err(Problem::new(Code::InvalidBranch, message)
                 .hint("Give `branch_prefix` under [worktree] a value such as `agents/`."));

@@ -249,6 +249,12 @@ impl Git {
         self.bytes().map(drop)
     }
 
+    /// Like [`Self::text`], for a question to which a failure is git's no.
+    pub fn answer(self) -> Result<Option<String>> {
+        let Output { status, stdout, .. } = self.output()?;
+        Ok(status.success().then(|| without_last_newline(&stdout)))
+    }
+
     /// Returns the one id that git printed.
     pub fn id(self) -> Result<ObjectId> {
         self.text().map(ObjectId::new)
@@ -256,6 +262,10 @@ impl Git {
 
     /// Returns standard output without its last newline.
     pub fn text(self) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.bytes()?).trim_end_matches('\n').to_owned())
+        Ok(without_last_newline(&self.bytes()?))
     }
+}
+
+fn without_last_newline(output: &[u8]) -> String {
+    String::from_utf8_lossy(output).trim_end_matches('\n').to_owned()
 }

@@ -28,29 +28,25 @@ impl Repository {
 
     pub fn resolve(&self, revision: &str) -> Result<Option<ObjectId>> {
         let git = self.git().args(["rev-parse", "--quiet", "--verify", "--end-of-options"]);
-        let output = git.arg(revision).output()?;
-        Ok(output
-            .status
-            .success()
-            .then(|| ObjectId::new(String::from_utf8_lossy(&output.stdout).trim())))
+        Ok(git.arg(revision).answer()?.map(ObjectId::new))
     }
 
     pub fn parent_of(&self, commit: &str) -> Result<ObjectId> {
         self.plumbing().args(["rev-parse", "--verify", &format!("{commit}^")]).id()
     }
 
-    pub fn merge_base(&self, first: &str, second: &str) -> Option<ObjectId> {
-        self.plumbing().args(["merge-base", first, second]).id().ok()
+    pub fn merge_base(&self, first: &str, second: &str) -> Result<Option<ObjectId>> {
+        Ok(self.plumbing().args(["merge-base", first, second]).answer()?.map(ObjectId::new))
     }
 
-    pub fn is_branch_name(&self, name: &str) -> bool {
+    pub fn is_branch_name(&self, name: &str) -> Result<bool> {
         let check = self.plumbing().args(["check-ref-format", &format!("refs/heads/{name}")]);
-        !name.starts_with('-') && name != "HEAD" && check.run().is_ok()
+        Ok(!name.starts_with('-') && name != "HEAD" && check.answer()?.is_some())
     }
 
     /// Fails unless a branch `name` could be made.
     pub fn require_new_branch(&self, name: &str) -> Result<()> {
-        if !self.is_branch_name(name) {
+        if !self.is_branch_name(name)? {
             return Err(Problem::new(
                 Code::InvalidBranch,
                 format!("`{name}` cannot be a branch's name"),
@@ -136,7 +132,7 @@ impl Repository {
         let variables = ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_DATE"].into_iter();
         let variables = variables.zip(author.into_iter().flat_map(|author| &author.0));
         let git = variables.fold(self.inert(), |git, (name, value)| git.env(name, value));
-        if !self.signs_commits() {
+        if !self.signs_commits()? {
             return commit_tree(git, "--no-gpg-sign", tree, parents, message).id();
         }
         let git = if may_prompt { git } else { git.off_terminal() };
@@ -156,14 +152,15 @@ impl Repository {
 
     /// Takes out the comments that hooks have added, where the user has `git commit` do so.
     pub fn cleaned(&self, message: String) -> Result<String> {
-        if self.git().args(["config", "commit.cleanup"]).text().as_deref() != Ok("strip") {
+        if self.git().args(["config", "commit.cleanup"]).answer()?.as_deref() != Some("strip") {
             return Ok(message);
         }
         self.git().args(["stripspace", "--strip-comments"]).input(message).text()
     }
 
-    pub fn signs_commits(&self) -> bool {
-        self.git().args(["config", "--type=bool", "commit.gpgSign"]).text().as_deref() == Ok("true")
+    pub fn signs_commits(&self) -> Result<bool> {
+        let set = self.git().args(["config", "--type=bool", "commit.gpgSign"]).answer()?;
+        Ok(set.as_deref() == Some("true"))
     }
 
     /// Fails unless git knows who commits.

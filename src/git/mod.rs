@@ -15,6 +15,7 @@ pub mod fixture;
 pub mod hunks;
 mod index;
 mod layouts;
+mod mending;
 mod merge;
 mod object;
 mod path;

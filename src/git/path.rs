@@ -37,6 +37,11 @@ impl GitPath {
     pub fn ancestors(&self) -> impl Iterator<Item = Self> {
         self.as_path().ancestors().filter(|path| !path.as_os_str().is_empty()).map(Self::of)
     }
+
+    /// Returns whether a folder on the way to it from `top` is a link.
+    pub fn is_behind_link(&self, top: &Path) -> bool {
+        self.ancestors().skip(1).any(|above| top.join(above.as_path()).is_symlink())
+    }
 }
 
 /// Bytes that are not UTF-8 show as `\xNN`, so that two paths never read the same.

@@ -6,11 +6,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::{Git, Repository, records};
-use crate::base::Result;
+use crate::base::{Result, locked};
 
 /// Settings under which git runs no hook or monitor, and stays out of submodules.
 const INERT: [&str; 7] = [
@@ -141,7 +141,7 @@ impl Repository {
 
     fn programs(&self) -> Result<Listing> {
         static KNOWN: Mutex<BTreeMap<PathBuf, (Instant, Listing)>> = Mutex::new(BTreeMap::new());
-        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = locked(&KNOWN);
         known.retain(|_, (read, _)| read.elapsed() < FRESH_FOR);
         if let Some((_, listing)) = known.get(&self.checkout) {
             return Ok(listing.clone());

@@ -1,14 +1,12 @@
-//! What a git leaves that is killed, or outlives the Anvil that started it: locks, and files half written.
+//! What a git leaves that is killed, or outlives the Anvil that started it: its locks.
 
-use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
-use std::os::unix::ffi::OsStringExt;
+use std::io::Write;
 use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::command::failure;
-use super::{Blobs, Entry, Git, GitPath, Index, Renames, Repository, records};
+use super::{Git, Repository};
 use crate::base::{Cannot, Code, Problem, Result};
 
 /// A live git holds the lock of a ref for moments.
@@ -65,7 +63,8 @@ impl Repository {
         self.unlock_ref(&format!("refs/anvil/discarded/{name}"));
     }
 
-    /// Takes the lock under which Anvil adds worktrees and deletes refs.
+    /// Takes the lock under which Anvil adds worktrees and deletes refs. Git fails when it meets
+    /// another worktree's half-written entry.
     pub fn lock_entries(&self) -> Result<File> {
         let path = self.common_dir.join(ENTRIES_LOCK);
         let lock = File::options().read(true).append(true).create(true).open(path);
@@ -110,63 +109,4 @@ impl Repository {
         }
         entries.set_len(0).cannot("note the deletion")
     }
-
-    /// After a checkout between the trees `old` and `new` was cut short in `folder`, gives each file
-    /// that it may have touched what `index` holds. A file stays if it has anything that neither tree has.
-    pub fn mend_files(&self, folder: &Path, index: &Index, old: &str, new: &str) -> Result<()> {
-        let (blobs, listed) =
-            (Blobs::of(self), index.git().args(["ls-files", "-z", "-t"]).bytes()?);
-        let is_checked_out: BTreeMap<_, _> =
-            records(&listed).map(|it| (GitPath::new(&it[2..]), it[0] == b'H')).collect();
-        let is_start_of = |content: &[u8], path: &GitPath, entry: &Entry| {
-            let filtered =
-                || index.git().args(["cat-file", "--filters"]).arg(super::blobs::at(path));
-            Ok::<_, Problem>(
-                blobs.read(&entry.id)?.starts_with(content)
-                    || filtered().arg(entry.id.as_str()).bytes()?.starts_with(content),
-            )
-        };
-        let mut wanted = Vec::new();
-        for change in self.changes(old, new, Renames::Ignore)? {
-            let (path, file) = (&change.path, folder.join(change.path.as_path()));
-            let versions = Vec::from_iter(change.new.iter().chain(&change.old));
-            if versions.iter().any(|it| it.is_submodule()) {
-                continue;
-            }
-            let content = content_of(folder, path);
-            let mut is_gits = content.is_none();
-            for version in versions {
-                is_gits =
-                    is_gits || is_start_of(content.as_deref().unwrap_or_default(), path, version)?;
-            }
-            if is_gits && content.is_some() {
-                fs::remove_file(&file).cannot(format_args!("remove {}", file.display()))?;
-                let mut above = path.ancestors().skip(1).map(|it| folder.join(it.as_path()));
-                let _the_first_that_is_in_use = above.find(|it| fs::remove_dir(it).is_err());
-            }
-            if is_gits && is_checked_out.get(path) == Some(&true) {
-                wanted.push(change.path);
-            }
-        }
-        let is_free = |path: &&GitPath| {
-            let found = folder.join(path.as_path()).symlink_metadata();
-            found.is_err_and(|it| it.kind() == ErrorKind::NotFound) && !is_behind_link(folder, path)
-        };
-        let input = wanted.iter().filter(is_free).flat_map(|it| [it.as_bytes(), b"\0"].concat());
-        index.git().args(["checkout-index", "-z", "--stdin"]).input(Vec::from_iter(input)).run()
-    }
-}
-
-fn is_behind_link(folder: &Path, path: &GitPath) -> bool {
-    path.ancestors().skip(1).any(|above| folder.join(above.as_path()).is_symlink())
-}
-
-/// Returns what a file holds, or where a link leads.
-fn content_of(folder: &Path, path: &GitPath) -> Option<Vec<u8>> {
-    let file = folder.join(path.as_path());
-    let kind = file.symlink_metadata().ok().filter(|_| !is_behind_link(folder, path))?.file_type();
-    if kind.is_symlink() {
-        return Some(fs::read_link(file).ok()?.into_os_string().into_vec());
-    }
-    kind.is_file().then(|| fs::read(file).ok())?
 }

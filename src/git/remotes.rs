@@ -32,21 +32,21 @@ impl Repository {
     pub fn remote_for(&self, branch: Option<&str>) -> Result<Option<String>> {
         let listed = self.git().arg("remote").text()?;
         let names = Vec::from_iter(listed.lines().map(str::to_owned));
-        let followed = branch.and_then(|branch| self.setting(&format!("branch.{branch}.remote")));
-        let wanted = followed.into_iter().chain(["origin".to_owned()]);
+        let followed = branch.map(|branch| self.setting(&format!("branch.{branch}.remote")));
+        let wanted = followed.transpose()?.flatten().into_iter().chain(["origin".to_owned()]);
         Ok(wanted
             .chain(names.first().filter(|_| names.len() == 1).cloned())
             .find(|it| names.contains(it)))
     }
 
     /// Returns a remote's URL as git uses it, and as it was written.
-    pub fn remote_urls(&self, name: &str) -> Vec<String> {
-        let used = self.git().args(["remote", "get-url", "--", name]).text().ok();
-        used.into_iter().chain(self.setting(&format!("remote.{name}.url"))).collect()
+    pub fn remote_urls(&self, name: &str) -> Result<Vec<String>> {
+        let used = self.git().args(["remote", "get-url", "--", name]).answer()?;
+        Ok(used.into_iter().chain(self.setting(&format!("remote.{name}.url"))?).collect())
     }
 
-    fn setting(&self, key: &str) -> Option<String> {
-        self.git().args(["config", "--get", key]).text().ok()
+    fn setting(&self, key: &str) -> Result<Option<String>> {
+        self.git().args(["config", "--get", key]).answer()
     }
 
     /// Returns each commit that `later` has and `earlier` lacks, as its short id and subject.

@@ -187,7 +187,6 @@ impl Tx<'_> {
         Ok(self.row(&sql, [], |row| row.try_into())?.unwrap_or_default())
     }
 
-    /// Returns the sessions with a turn in progress, newest first.
     pub fn live_session_ids(&self) -> Result<Vec<SessionId>> {
         let sql = format!(
             "SELECT id FROM sessions INDEXED BY live_sessions WHERE {LIVE} ORDER BY key DESC"
@@ -195,6 +194,7 @@ impl Tx<'_> {
         self.rows(&sql, [], |row| row.get(0))
     }
 
+    /// Returns the sessions with a turn in progress, newest first.
     pub fn live_sessions(&self) -> Result<Vec<Session>> {
         self.rows(
             &format!("{SELECT} INDEXED BY live_sessions WHERE {LIVE} ORDER BY key DESC"),

@@ -112,7 +112,7 @@ fn launch(cx: &Context, session: &SessionId, order: &Order) -> Result<UnixStream
     command.arg(OPERATION_COMMAND).arg(cx.root()).arg(session.as_str()).current_dir(cx.root());
     command.stdin(lock.share()?).stdout(OwnedFd::from(far_end)).stderr(Stdio::null());
     let keeps_terminal = matches!(order, Order::Integrate(request) | Order::Publish(PublishRequest { commit: request, .. }) if request.may_prompt)
-        && cx.project.repository()?.signs_commits();
+        && cx.project.repository()?.signs_commits()?;
     if keeps_terminal {
         leave_running(command)?
     } else {

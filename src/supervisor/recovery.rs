@@ -92,7 +92,6 @@ fn take_back_unplaced(cx: &Context, id: &SessionId) -> Result<bool> {
     if !is_unplaced || cx.store.write(|tx| tx.delete_session(id)).is_err() {
         return Ok(false);
     }
-    let originals = goal.iter().flat_map(|it| it.original.iter().chain(&it.attached));
-    originals.for_each(|name| cx.store.forget_original(name));
+    goal.iter().for_each(|goal| goal.forget(&cx.store));
     Ok(true)
 }

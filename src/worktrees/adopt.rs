@@ -131,7 +131,7 @@ impl Foreign {
         let mut candidates = vec![(given.target().map(str::to_owned), given.commit().to_owned())];
         if named.is_none() {
             let remote = ["symbolic-ref", "--quiet", "--short", "refs/remotes/origin/HEAD"];
-            let remote = repository.git().args(remote).text().unwrap_or_default();
+            let remote = repository.git().args(remote).answer()?.unwrap_or_default();
             for name in remote.strip_prefix("origin/").into_iter().chain(["main", "master"]) {
                 candidates
                     .extend(repository.tip(name)?.map(|tip| (Some(name.into()), tip.to_string())));
@@ -144,7 +144,9 @@ impl Foreign {
             let upstream = target.iter().filter(|_| named.is_none() || named == target.as_deref());
             let upstream = upstream.map(|name| format!("{name}@{{upstream}}"));
             let forks = [tip].into_iter().chain(upstream);
-            for fork in forks.filter_map(|tip| repository.merge_base(&self.head, &tip)) {
+            for fork in forks.filter_map(|tip| repository.merge_base(&self.head, &tip).transpose())
+            {
+                let fork = fork?;
                 let is_later = match &best {
                     Some((_, known)) => *known != fork && repository.is_ancestor(known, &fork)?,
                     None => true,
@@ -253,7 +255,7 @@ pub(super) fn has_left_base(
     let is_elsewhere = |(path, branch): &(PathBuf, Option<String>)| {
         *path == worktree.path && branch.as_deref().unwrap_or(DETACHED) != worktree.branch
     };
-    let own = repository.merge_base(&worktree.base, &format!("refs/heads/{target}"));
+    let own = repository.merge_base(&worktree.base, &format!("refs/heads/{target}"))?;
     Ok(own.is_some_and(|own| own != fork) || repository.checkouts()?.iter().any(is_elsewhere))
 }
 

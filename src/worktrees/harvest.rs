@@ -218,7 +218,7 @@ pub(super) fn base_under(
     let repository = cx.project.repository()?;
     if let (Some(head), Some(target)) = (head, &worktree.target)
         && *head != worktree.base
-        && let Some(shared) = repository.merge_base(head, &format!("refs/heads/{target}"))
+        && let Some(shared) = repository.merge_base(head, &format!("refs/heads/{target}"))?
         && shared != worktree.base
     {
         // After a landing, an adopted worktree's base is a commit that no branch has.

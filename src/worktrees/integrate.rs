@@ -285,7 +285,7 @@ pub(super) fn target_of(cx: &Context, worktree: &Worktree, onto: Option<&str>) -
         .or_else(|| worktree.target.clone())
         .or_else(|| repository.branch())
     {
-        Some(target) if target != worktree.branch && repository.is_branch_name(&target) => {
+        Some(target) if target != worktree.branch && repository.is_branch_name(&target)? => {
             Ok(target)
         }
         Some(target) => Err(Problem::new(

@@ -120,12 +120,13 @@ fn build(
 ) -> Result<(Candidate, Vec<String>)> {
     let (repository, name) = (cx.project.repository()?, &worktree.name);
     let committed = committed_part(repository, &review.base)?;
-    let mut fork = repository.merge_base(&committed, target_tip).ok_or_else(|| {
+    let mut fork = repository.merge_base(&committed, target_tip)?.ok_or_else(|| {
         Problem::new(Code::TargetMissing, format!("{name} shares no history with {target}"))
             .hint("Name another target with `--onto BRANCH`. In a shallow clone, fetch more first.")
     })?;
     // What the branch has gained of its target must not be taken out again.
-    if let Some(later) = head.and_then(|head| repository.merge_base(head, target_tip))
+    if let Some(head) = head
+        && let Some(later) = repository.merge_base(head, target_tip)?
         && repository.is_ancestor(&fork, &later)?
     {
         fork = later;

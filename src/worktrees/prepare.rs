@@ -122,7 +122,8 @@ pub fn list_uncommitted(cx: &Context) -> Result<Uncommitted> {
 pub fn check_base(cx: &Context, base: Option<&str>) -> Result<Base> {
     let repository = cx.project.repository()?;
     if let Some(branch) = base
-        && let Some(commit) = repository.tip(branch)?.filter(|_| repository.is_branch_name(branch))
+        && let Some(commit) = repository.tip(branch)?
+        && repository.is_branch_name(branch)?
     {
         return Ok(Base { is_tip: true, ..Base::at(commit, Some(branch.to_owned())) });
     }

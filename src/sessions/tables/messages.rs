@@ -8,7 +8,7 @@ use rusqlite::{Row, params};
 use crate::base::redact::Redacted;
 use crate::base::{Result, SessionId};
 use crate::sessions::api::UnsentMessage;
-use crate::store::Tx;
+use crate::store::{Store, Tx};
 
 pub struct QueuedMessage {
     pub id: i64,
@@ -17,6 +17,13 @@ pub struct QueuedMessage {
     pub original: Option<String>,
     /// Names the file of its attachments.
     pub attached: Option<String>,
+}
+
+impl QueuedMessage {
+    /// Removes the files that it names.
+    pub fn forget(&self, store: &Store) {
+        self.original.iter().chain(&self.attached).for_each(|name| store.forget_original(name));
+    }
 }
 
 const QUEUED: &str = "SELECT id, text, original, attached

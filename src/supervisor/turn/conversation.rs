@@ -424,7 +424,7 @@ impl<'a> Conversation<'a> {
             self.cx
                 .store
                 .write(|tx| tx.deliver_message(message, tx.append(&self.session.id, &event)?))?;
-            message::forget(self.cx, &queued);
+            queued.forget(&self.cx.store);
         }
         Ok(())
     }

@@ -50,14 +50,6 @@ pub(super) fn unpack(cx: &Context, message: &QueuedMessage, folder: &Path) -> Re
     Ok(Unpacked { said, shown })
 }
 
-pub(super) fn forget(cx: &Context, message: &QueuedMessage) {
-    message
-        .original
-        .iter()
-        .chain(&message.attached)
-        .for_each(|name| cx.store.forget_original(name));
-}
-
 /// Returns the last plan that an agent has marked as one in its words.
 pub(super) fn plan_in(words: &str) -> Option<&str> {
     Some(words.rsplit_once("</proposed_plan>")?.0.rsplit_once("<proposed_plan>")?.1.trim())

@@ -333,7 +333,7 @@ fn open_turn(
         }
         Ok(((said, turn, state), queued))
     })?;
-    message::forget(cx, &queued);
+    queued.forget(&cx.store);
     Ok(opened)
 }
 

@@ -21,7 +21,7 @@ pub mod select;
 mod spare;
 pub mod uncommitted;
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 pub use self::context::check_path as check_context_path;
 pub use self::flags::{inspect, warm_up};
@@ -30,6 +30,7 @@ pub use self::folder::{
     disk_bytes, fingerprint,
 };
 pub use self::spare::Spare;
+use crate::base::locked;
 
 /// Runs two pieces of work at once, since each mostly waits for git.
 pub fn in_parallel<A, B: Send>(
@@ -52,7 +53,7 @@ pub fn on_every_core<T: Send, A: Send>(items: Vec<T>, work: impl Fn(T) -> A + Sy
     let threads = threads.min(MOST_THREADS).min(items.len());
     let mut answers = Vec::from_iter(items.iter().map(|_| None));
     let waiting = Mutex::new(items.into_iter().zip(&mut answers));
-    let next = || waiting.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let next = || locked(&waiting).next();
     let share = || std::iter::from_fn(next).for_each(|(item, answer)| *answer = Some(work(item)));
     std::thread::scope(|scope| {
         (1..threads).for_each(|_| drop(scope.spawn(share)));

@@ -1,6 +1,7 @@
 //! Kills at the moments that chance seldom meets: inside git, with a lock taken or a file half written.
 
 use std::os::unix::process::CommandExt;
+use std::time::{Duration, SystemTime};
 
 use super::*;
 use crate::support::{ANVIL, eventually};
@@ -77,17 +78,22 @@ fn a_start_that_had_recorded_no_worktree_is_taken_back() {
 
 #[test]
 fn a_half_moved_checkout_is_put_back_but_for_what_the_user_has_edited_since() {
-    let shop = project(&[("a", "old\n"), ("b", "old\n"), ("gone", "old\n"), ("z", "old\n")]);
-    let work = work(&shop, "mkdir new; for f in a b new/file z; do echo agent > $f; done; rm gone");
-    on_writing_z(&shop, &format!("printf ag > z; {}", power_cut(&shop)));
+    let shop = project(&["a", "b", "cut", "emptied", "gone", "z"].map(|name| (name, "old\n")));
+    let edit = "for f in a b cut emptied new/file z; do seq 2000 > $f; done";
+    let work = work(&shop, &format!("mkdir new; {edit}; rm gone"));
+    on_writing_z(&shop, &format!("seq 2000 | head -c 4096 > z; {}", power_cut(&shop)));
     armed(&shop, &["worktrees", "integrate", &work.name]);
-    assert_eq!([shop.read("a"), shop.read("z")], ["agent\n", "ag"]);
-    shop.write("b", "mine\n");
+    assert!(shop.read("a").ends_with("\n2000\n") && shop.read("z").len() == 4096);
+    let edits = [("b", "mine\n"), ("cut", "1\n2\n"), ("emptied", "")];
+    edits.iter().for_each(|(name, text)| drop(shop.write(name, text)));
+    let emptied = std::fs::File::open(shop.repo.join("emptied")).unwrap();
+    emptied.set_modified(SystemTime::now() + Duration::from_secs(3)).unwrap();
 
     shop.wait(&work.name);
-    assert_eq!(shop.git(&["status", "--porcelain"]), " M b");
-    assert!(shop.read("b") == "mine\n" && !shop.repo.join("new").exists());
-    shop.git(&["checkout", "b"]);
+    assert_eq!(shop.git(&["status", "--porcelain"]), " M b\n M cut\n M emptied");
+    assert!(edits.iter().all(|(name, text)| shop.read(name) == *text));
+    assert!(!shop.repo.join("new").exists());
+    shop.git(&["checkout", "."]);
     shop.ok(&["worktrees", "integrate", &work.name]);
     assert_eq!(shop.git(&["rev-parse", "HEAD^{tree}"]), work.answer["review"]["tree"]);
 }
@@ -182,6 +188,16 @@ fn a_git_that_is_killed_has_not_refused_a_file() {
     shop.write(shop.home.join("armed"), "");
     shop.fails(&["worktrees", "harvest", &work.name], "GIT_KILLED");
     assert_eq!(files(&shop.wait(&work.name)), ["added a"]);
+}
+
+#[test]
+fn a_git_that_is_killed_has_not_said_that_commits_go_unsigned() {
+    let mut shop = project(&[]);
+    let (work, head) = (work(&shop, "touch a"), shop.git(&["rev-parse", "HEAD"]));
+    shop.git(&["config", "commit.gpgSign", "true"]);
+    before_each_git(&mut shop, r#"case "$*" in *commit.gpgSign*) kill -s KILL $$; esac"#);
+    shop.fails(&["worktrees", "integrate", &work.name], "GIT_KILLED");
+    assert_eq!(shop.git(&["rev-parse", "HEAD"]), head);
 }
 
 #[test]

@@ -49,7 +49,7 @@ impl Folder {
 
     fn copy_one(&mut self, path: &GitPath) -> io::Result<()> {
         let (from, to) = (self.repository.checkout.join(path.as_path()), self.file(path));
-        if to.symlink_metadata().is_ok() || self.is_behind_symlink(path) {
+        if to.symlink_metadata().is_ok() || path.is_behind_link(&self.path) {
             return Ok(());
         }
         fs::create_dir_all(to.parent().unwrap_or(&self.path))?;

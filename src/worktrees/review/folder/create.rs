@@ -1,6 +1,6 @@
 //! Makes a worktree, or leaves nothing behind.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Component, Path};
 use std::time::{Duration, SystemTime};
 
@@ -138,7 +138,7 @@ impl Folder {
     }
 
     fn register(&mut self, branch: Option<&str>) -> Result<()> {
-        let lock = self.lock_entries()?;
+        let lock = self.repository.lock_entries()?;
         let git = self.repository.inert().holding(&lock)?;
         let git = git.args(["worktree", "add", "--quiet", "--no-checkout"]);
         let git = match branch {
@@ -150,11 +150,6 @@ impl Folder {
             .linked_entry()
             .ok_or_else(|| Problem::new(Code::GitFailed, "git did not link the new worktree"))?;
         self.save()
-    }
-
-    /// Git fails when it meets another worktree's half-written entry.
-    pub(super) fn lock_entries(&self) -> Result<File> {
-        self.repository.lock_entries()
     }
 
     /// git-crypt looks for its keys in each worktree's own git directory. A link ends with
@@ -169,17 +164,13 @@ impl Folder {
         std::os::unix::fs::symlink(target, self.entry().join(KEYS)).cannot("link git-crypt's keys")
     }
 
-    pub(super) fn is_behind_symlink(&self, path: &GitPath) -> bool {
-        path.ancestors().skip(1).any(|folder| self.file(&folder).is_symlink())
-    }
-
     /// Gives the worktree back its entry in git and its branch, if someone removed them.
     pub fn mend(&self, branch: &str) -> Result<()> {
         let entry = self.entry();
         if self.memory.is_adopted {
             return Ok(());
         } else if !entry.is_dir() {
-            let _lock = self.lock_entries()?;
+            let _lock = self.repository.lock_entries()?;
             let rebuild = || {
                 let uses_tables = self.repository.common_dir.join("reftable").exists();
                 fs::create_dir_all(entry.join(if uses_tables { "reftable" } else { "refs" }))?;

@@ -44,7 +44,7 @@ impl Folder {
     fn abandoned(repository: &Repository, name: &str, path: &Path) -> Result<Self> {
         let folder = Self::remembered(repository, name, path);
         if Self::has_remains(repository, name) && !folder.memory.is_adopted {
-            drop(folder.lock_entries()?);
+            drop(repository.lock_entries()?);
             await_git_in(path)?;
         }
         Ok(folder)
@@ -68,7 +68,7 @@ impl Folder {
         if self.memory.is_adopted {
             return Self::let_go(&self.repository, &self.name);
         }
-        let lock = self.lock_entries()?;
+        let lock = self.repository.lock_entries()?;
         // After `git worktree move` or a prune, the entry may be that of a folder that lives on.
         let named = fs::read_to_string(self.entry().join("gitdir")).unwrap_or_default();
         let named = self.entry().join(named.trim_end());

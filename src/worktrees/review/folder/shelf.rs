@@ -133,7 +133,7 @@ impl Folder {
         let modes = fs::read(shelf.modes()).unwrap_or_default();
         let modes: BTreeMap<GitPath, u32> = serde_json::from_slice(&modes).unwrap_or_default();
         for (path, mode) in modes.into_iter().rev() {
-            if !self.file(&path).is_symlink() && !self.is_behind_symlink(&path) {
+            if !self.file(&path).is_symlink() && !path.is_behind_link(&self.path) {
                 let _gone = fs::set_permissions(self.file(&path), fs::Permissions::from_mode(mode));
             }
         }

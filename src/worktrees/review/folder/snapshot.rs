@@ -195,7 +195,7 @@ impl Folder {
         let wanted = added.chain(self.memory.forced.iter().cloned()).filter(|path| {
             self.file(path).symlink_metadata().is_ok_and(|file| !file.is_dir())
                 && !self.memory.copied.contains_key(path)
-                && !self.is_behind_symlink(path)
+                && !path.is_behind_link(&self.path)
                 && !path.ancestors().any(|folder| nested.contains(&folder))
         });
         Ok(wanted.collect())

@@ -49,7 +49,13 @@ impl Folder {
             await_git_in(&self.path)?;
             let index = self.baseline_index()?.through(&self.entry());
             index.git().args(["read-tree", "--reset", from]).run()?;
-            self.repository.mend_files(&self.path, &index, from, to)?;
+            let began = self.switch_note().metadata().and_then(|note| note.modified());
+            self.repository.mend_files(
+                &self.path,
+                &index,
+                (from, to),
+                began.cannot("read a note")?,
+            )?;
         }
         fs::remove_file(self.switch_note()).cannot("remove a note")
     }
