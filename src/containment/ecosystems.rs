@@ -7,6 +7,8 @@ use serde::Deserialize;
 
 use crate::base::host::HostPattern;
 
+pub(super) const CARGO_HOME: &str = "CARGO_HOME";
+
 #[derive(Deserialize)]
 struct Table {
     ecosystem: Vec<Ecosystem>,
@@ -39,11 +41,24 @@ pub(super) fn ecosystems_of(checkout: &Path) -> Vec<&'static Ecosystem> {
     TABLE.ecosystem.iter().filter(|it| it.marks.iter().any(is_marked)).collect()
 }
 
+fn set(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from)
+}
+
+/// Returns the user's, unless a link leads there: nothing can be mounted behind one.
+pub(super) fn cargo_home() -> Option<PathBuf> {
+    let home = set(CARGO_HOME).or_else(|| Some(std::env::home_dir()?.join(".cargo")))?;
+    home.canonicalize().ok().filter(|real| *real == home)
+}
+
 impl Cache {
+    /// Returns its place in Cargo's home, if it is one of Cargo's.
+    pub fn of_cargo(&self) -> Option<&Path> {
+        (self.moved.0 == CARGO_HOME).then_some(&self.moved.1)
+    }
+
     /// Returns the user's own, if there is one.
     pub fn find(&self) -> Option<PathBuf> {
-        let set =
-            |name: &str| std::env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
         let in_caches =
             || Some(set("XDG_CACHE_HOME")?.join(self.usual.strip_prefix(".cache").ok()?));
         let moved = set(&self.moved.0).map(|folder| folder.join(&self.moved.1)).or_else(in_caches);

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::Purpose;
 use super::api::Level;
 use super::confine::HOMES;
+use super::ecosystems::{CARGO_HOME, cargo_home};
 use super::enclosure::{GitView, HELPER, HOME, Layout, View, show_account};
 use super::environment::Variables;
 use super::levels::Walls;
@@ -53,7 +54,8 @@ pub(super) fn choose_sight(
     // A shell may be open beside a turn, and two sandboxes cannot write one layer.
     let is_beside = job.is_visit() && matches!(purpose, Purpose::Command(_));
     let layers = if is_beside { scratch } else { &lasting };
-    show_own(cx, (session, terms, walls), (purpose, layers), &mut layout)?;
+    let cargo = place_cargo(cx, config, (session, terms), job, &mut layout)?;
+    show_own(cx, (session, terms, walls), (purpose, layers), cargo.as_deref(), &mut layout)?;
     let real = folder.canonicalize().cannot(format_args!("find {}", folder.display()))?;
     if !read_only && cx.root().starts_with(&real) {
         return Err(refused(&folder, "it holds your checkout"));
@@ -84,11 +86,36 @@ pub(super) fn choose_sight(
     Ok(layout)
 }
 
+/// Gives Cargo a home of the session's at the path of the user's, and returns that. It would not
+/// take a warm folder's dependencies for built if their sources had another path.
+fn place_cargo(
+    cx: &Context,
+    config: &Config,
+    (session, terms): (&Session, &Terms),
+    job: &mut Job,
+    layout: &mut Layout,
+) -> Result<Option<PathBuf>> {
+    let pays = session.level == Level::Bubblewrap
+        && !config.worktree.warm.is_empty()
+        && terms.caches.iter().any(|cache| cache.of_cargo().is_some());
+    let is_free = |home: &PathBuf| {
+        !layout.is_too_wide(home)
+            && !home.starts_with(HOME)
+            && !terms.read.iter().chain(&terms.write).any(|granted| home.starts_with(granted))
+    };
+    let Some(home) = pays.then(cargo_home).flatten().filter(is_free) else { return Ok(None) };
+    // Not in the private home, where the agent could put a link in its place.
+    layout.put(&home, View::Write(cx.store.folder(&format!("{HOMES}/{}/cargo", session.id))?));
+    job.env.entry(CARGO_HOME.into()).or_insert(home.clone().into());
+    Ok(Some(home))
+}
+
 /// Shows the user's caches, which a session cannot change, and their instructions for its agent.
 fn show_own(
     cx: &Context,
     (session, terms, walls): (&Session, &Terms, &dyn Walls),
     (purpose, lasting): (Purpose, &Path),
+    cargo: Option<&Path>,
     layout: &mut Layout,
 ) -> Result<()> {
     let (home, is_agent) =
@@ -107,7 +134,8 @@ fn show_own(
         // Two sandboxes must not write one layer at once.
         let layers = purpose.service().map_or("caches".into(), |it| format!("caches-{}", it.name));
         let own = lasting.join(layers).join(&cache.usual);
-        if !walls.show_layered(Path::new(HOME).join(&cache.usual), below, own, layout) {
+        let (top, rest) = cargo.zip(cache.of_cargo()).unwrap_or((HOME.as_ref(), &cache.usual));
+        if !walls.show_layered(top.join(rest), below, own, layout) {
             cold.push(format!("~/{}", cache.usual.display()));
         }
     }

@@ -93,13 +93,17 @@ fn a_folder_that_cannot_be_warm_is_named_with_the_reason() {
     shop.fails(&["run", "sh", "true"], "INVALID_COPY_GLOB");
 }
 
-#[test]
-fn cargo_keeps_the_dependencies_and_takes_nothing_of_the_users_for_fresh() {
+fn main_saying(word: &str) -> String {
+    format!(r#"fn main() {{ println!("{word} {{}}", outer::WORD) }}"#)
+}
+
+fn crate_with_dependencies() -> Scratch {
     let package =
         |name| format!("[package]\nname = '{name}'\nversion = '1.0.0'\nedition = '2021'\n");
-    let main = |word| format!(r#"fn main() {{ println!("{word} {{}}", outer::WORD) }}"#);
-    let shop =
-        project(&[(".gitignore", "target/\nCargo.lock\n"), ("src/main.rs", &main("committed"))]);
+    let shop = project(&[
+        (".gitignore", "target/\nCargo.lock\n"),
+        ("src/main.rs", &main_saying("committed")),
+    ]);
     // A dependency from git is kept as one from a registry is, and needs no network.
     let library = shop.top.join("library");
     let members = [
@@ -114,18 +118,49 @@ fn cargo_keeps_the_dependencies_and_takes_nothing_of_the_users_for_fresh() {
     let dependency = format!("[dependencies]\nouter.git = 'file://{}'", library.display());
     shop.commit(&[("Cargo.toml", &(package("shop") + &dependency))]);
     configure(&shop, "worktree.warm = ['target']");
-    let run_in = |folder: &Path| {
-        let cargo = Path::new(env!("CARGO"));
-        let mut run = shop.command(cargo);
-        let run = run.arg("run").env("RUSTC", cargo.with_file_name("rustc")).current_dir(folder);
-        let output = run.output().unwrap();
-        let said = text(&output.stderr);
-        let compiled = said.lines().filter_map(|it| it.trim().strip_prefix("Compiling "));
-        let names = Vec::from_iter(compiled.filter_map(|it| it.split(' ').next())).join(" ");
-        assert!(output.status.success(), "{said}");
-        format!("{names}: {}", text(&output.stdout).trim())
-    };
-    shop.write("src/main.rs", main("draft"));
+    shop
+}
+
+/// Returns the crates that `cargo run` has compiled, and what the program printed.
+fn cargo_run(shop: &Scratch, folder: &Path) -> String {
+    let cargo = Path::new(env!("CARGO"));
+    let mut run = shop.command(cargo);
+    let run = run.arg("run").env("RUSTC", cargo.with_file_name("rustc")).current_dir(folder);
+    let output = run.output().unwrap();
+    let said = text(&output.stderr);
+    let compiled = said.lines().filter_map(|it| it.trim().strip_prefix("Compiling "));
+    let names = Vec::from_iter(compiled.filter_map(|it| it.split(' ').next())).join(" ");
+    assert!(output.status.success(), "{said}");
+    format!("{names}: {}", text(&output.stdout).trim())
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn under_bubblewrap_cargo_keeps_the_dependencies_and_sees_no_token() {
+    let shop = crate_with_dependencies();
+    assert_eq!(cargo_run(&shop, &shop.repo), "inner outer shop: committed 7");
+    shop.commit(&[("Cargo.lock", &shop.read("Cargo.lock"))]);
+    shop.write(shop.home.join(".cargo/credentials.toml"), "");
+    let tools = Path::new(env!("CARGO")).parent().unwrap();
+    let script = format!(
+        "PATH={}:$PATH cargo run --offline 2>&1 | grep -o 'Compiling [a-z]*\\|^committed.*\\|^error.*'
+        cd $CARGO_HOME; touch new git/new; ls credentials.toml 2> /dev/null; true",
+        tools.display()
+    );
+    let keys =
+        format!("sandbox = {{ backend = 'bubblewrap', read = [{:?}] }}", tools.parent().unwrap());
+    shop.script_runtime("builder", &script, &keys);
+    let name = shop.start("builder", "build").0;
+    shop.wait(&name);
+    assert_eq!(shop.observations(&name), ["Compiling shop", "committed 7"]);
+    assert!(["new", "git/new"].iter().all(|it| !shop.home.join(".cargo").join(it).exists()));
+}
+
+#[test]
+fn cargo_keeps_the_dependencies_and_takes_nothing_of_the_users_for_fresh() {
+    let shop = crate_with_dependencies();
+    let run_in = |folder: &Path| cargo_run(&shop, folder);
+    shop.write("src/main.rs", main_saying("draft"));
     assert_eq!(run_in(&shop.repo), "inner outer shop: draft 7");
     let cold = work(&shop, "true");
     assert_eq!(run_in(&cold.path), "shop: committed 7");
