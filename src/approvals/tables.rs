@@ -36,13 +36,14 @@ pub struct Settlement {
     pub rule: Option<Redacted>,
 }
 
-const SELECT: &str = "SELECT id, status, kind, session_id,
-    (SELECT name FROM sessions WHERE sessions.id = session_id), agent, action, summary, input, digest,
+const SELECT: &str = "SELECT id, status, kind, session_id, session_name, agent, action, summary, input, digest,
     redacted, flags, reason, metadata, requested_at, expires_at, decided_at, decided_by,
-    decision_reason, rule, coalesce((SELECT edits FROM approval_edits WHERE approval_id = id), '[]'),
-    action = 'shell' AND EXISTS (SELECT 1 FROM worktrees WHERE worktrees.session_id = approvals.session_id
-                                 AND CAST(path AS TEXT) = input ->> 'cwd')
-    FROM approvals";
+    decision_reason, rule, edits,
+    CASE WHEN action = 'shell' AND path IS NOT NULL THEN CAST(path AS TEXT) IS input ->> 'cwd' ELSE 0 END
+    FROM approvals
+    LEFT JOIN (SELECT id AS session_id, name AS session_name FROM sessions) USING (session_id)
+    LEFT JOIN (SELECT session_id, path FROM worktrees) USING (session_id)
+    LEFT JOIN (SELECT approval_id AS id, edits FROM approval_edits) USING (id)";
 
 fn read(row: &Row) -> rusqlite::Result<Approval> {
     Ok(Approval {
@@ -66,7 +67,7 @@ fn read(row: &Row) -> rusqlite::Result<Approval> {
         decided_by: row.get(17)?,
         decision_reason: row.get(18)?,
         rule: row.get(19)?,
-        edits: row.get::<_, Json<_>>(20)?.0,
+        edits: row.get::<_, Option<Json<_>>>(20)?.map(|Json(it)| it).unwrap_or_default(),
         cwd_is_worktree: row.get(21)?,
     })
 }

@@ -18,18 +18,24 @@ pub fn align(headings: &[&str], rows: &[Vec<String>], empty: &str) -> String {
     if rows.is_empty() {
         return empty.to_owned();
     }
-    let mut lines = vec![Vec::from_iter(headings.iter().map(|heading| heading.to_uppercase()))];
-    lines.extend(rows.iter().map(|row| row.iter().map(|it| visible_line(it).into()).collect()));
-    let width = |column: usize| {
-        let followed = lines.iter().filter(|line| column + 1 < line.len());
-        followed.map(|line| line[column].width()).max().unwrap_or(0)
-    };
-    let widths = Vec::from_iter((0..headings.len()).map(width));
-    let aligned = lines.iter().map(|line| {
-        let cells = line.iter().zip(&widths).map(|(cell, width)| {
-            cell.clone() + &" ".repeat(width.saturating_sub(cell.width()) + 2)
-        });
-        cells.collect::<String>().trim_end().to_owned()
-    });
-    aligned.collect::<Vec<_>>().join("\n")
+    let headings = Vec::from_iter(headings.iter().map(|heading| heading.to_uppercase()));
+    let lines = || [&headings].into_iter().chain(rows);
+    let mut widths = vec![0; headings.len()];
+    for followed in lines().filter_map(|line| Some(line.split_last()?.1)) {
+        for (width, cell) in widths.iter_mut().zip(followed) {
+            *width = visible_line(cell).width().max(*width);
+        }
+    }
+    let mut text = String::new();
+    for line in lines() {
+        let start = text.len();
+        for (cell, width) in line.iter().map(|cell| visible_line(cell)).zip(&widths) {
+            text.push_str(&cell);
+            text.extend(std::iter::repeat_n(' ', width.saturating_sub(cell.width()) + 2));
+        }
+        text.truncate(start + text[start..].trim_end().len());
+        text.push('\n');
+    }
+    text.pop();
+    text
 }

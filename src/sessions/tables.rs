@@ -170,6 +170,10 @@ impl Tx<'_> {
         self.newest_sessions(usize::MAX)
     }
 
+    pub fn sessions_with_worktrees(&self) -> Result<Vec<Session>> {
+        self.rows(&format!("{SELECT} WHERE +id IN (SELECT session_id FROM worktrees)"), [], read)
+    }
+
     pub fn newest_sessions(&self, limit: usize) -> Result<Vec<Session>> {
         self.rows(&format!("{SELECT} ORDER BY key DESC LIMIT ?"), [bounded(limit)], read)
     }

@@ -116,6 +116,7 @@ fn renew_spare(root: &Path, like: &[OsString]) -> Result<()> {
 
 fn operate(root: &Path, session: &SessionId) -> Result<()> {
     let lock = SessionLock::inherit()?;
+    crate::base::redact::warm_up();
     // Where it has a terminal, that is only for a passphrase.
     crate::process::outlast(&[libc::SIGHUP, libc::SIGINT, libc::SIGQUIT]);
     // No child gets this copy, so the line ends with this process.

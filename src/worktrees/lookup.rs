@@ -1,5 +1,6 @@
 //! Finds a session's worktree and review, and holds them for a change.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use super::api::{
@@ -40,10 +41,12 @@ pub fn find_worktree(cx: &Context, id: &SessionId) -> Result<Option<Worktree>> {
 /// Returns every worktree as recorded, newest first. It runs no git.
 pub fn list(cx: &Context) -> Result<Vec<WorktreeRow>> {
     let rows: Vec<_> = cx.store.read(|tx| {
+        let sessions = tx.sessions_with_worktrees()?.into_iter();
+        let mut sessions = HashMap::<_, _>::from_iter(sessions.map(|it| (it.id.clone(), it)));
         let row = |worktree: Worktree| {
             let id = &worktree.session_id;
             Ok(WorktreeRow {
-                session: tx.session(id)?,
+                session: sessions.remove(id).map_or_else(|| tx.session(id), Ok)?,
                 review: tx.latest_review_summary(id)?,
                 worktree,
             })

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::api::{ReviewSummary, TestStatus, Trees, Worktree, WorktreeStatus};
 use super::harvest::base_under;
-use super::lookup::{locate, open_folder, require_worktree};
+use super::lookup::{open_folder, require_worktree};
 use super::review::{self, Sighting, Visitors, cache, fingerprint, on_every_core};
 use crate::base::{Problem, Result, SessionId};
 use crate::git::{ASIDE_FOR, Blobs, ObjectId, Repository};
@@ -108,7 +108,11 @@ pub(super) fn look_at_all(
 
 fn forget_moved_heads(repository: &Repository, subjects: &mut [Subject<'_>]) -> Result<()> {
     let names = subjects.iter().filter_map(|it| it.sighting.as_ref().map(Sighting::head_ref));
-    let heads = repository.resolve_all(&Vec::from_iter(names))?;
+    let names = Vec::from_iter(names);
+    let (some, others) = names.split_at(names.len() / 2);
+    let (some, others) =
+        review::in_parallel(|| repository.resolve_all(some), || repository.resolve_all(others));
+    let heads = some?.into_iter().chain(others?);
     for (subject, head) in subjects.iter_mut().filter(|it| it.sighting.is_some()).zip(heads) {
         subject.sighting.take_if(|sighting| sighting.head != head);
     }
@@ -196,25 +200,20 @@ pub fn measure(cx: &Context, sessions: Vec<SessionId>) -> Result<Vec<(SessionId,
     let (repository, quiet) = (cx.project.repository()?, quiet_worktrees(cx)?);
     let file = repository.looked().join("sizes");
     let mut sizes: HashMap<SessionId, (String, u64)> = cache::read(&file).unwrap_or_default();
-    let mut present = HashMap::new();
-    for worktree in cx.store.read(|tx| tx.worktrees_on_disk())? {
-        present.insert(worktree.session_id.clone(), worktree);
-    }
-    let asked = sessions.iter().map(|id| match present.remove(id) {
-        Some(worktree) => locate(cx, worktree),
-        None => require_worktree(cx, id),
-    });
-    let measured = on_every_core(asked.collect::<Result<_>>()?, |worktree: Worktree| {
-        let Worktree { session_id: id, first_name, path, .. } = &worktree;
-        let state = quiet.get(id).zip(path.symlink_metadata().ok()).map(|(activity, top)| {
-            let sighting = Sighting::edition(repository, first_name).unwrap_or(0);
-            format!("{activity} {} {sighting}", fingerprint(&top))
-        });
+    let places = cx.store.read(|tx| tx.worktree_places())?;
+    let state_of = |id| {
+        let (activity, (first_name, path)) = quiet.get(id).zip(places.get(id))?;
+        let top = fingerprint(&path.symlink_metadata().ok()?);
+        Some(format!("{activity} {top} {}", Sighting::edition(repository, first_name).unwrap_or(0)))
+    };
+    let measured = on_every_core(sessions.iter().collect(), |id| {
+        let state = state_of(id);
         match sizes.get(id).filter(|(then, _)| Some(then) == state.as_ref()) {
-            Some((_, bytes)) => (*bytes, None),
-            None => (disk_bytes(&worktree), state),
+            Some((_, bytes)) => Ok((*bytes, None)),
+            None => Ok((disk_bytes(&require_worktree(cx, id)?), state)),
         }
     });
+    let measured = measured.into_iter().collect::<Result<Vec<_>>>()?;
     if measured.iter().any(|(_, state)| state.is_some()) {
         let new = sessions.iter().zip(&measured);
         sizes.extend(

@@ -5,6 +5,7 @@ mod notes;
 mod reviews;
 mod unfinished;
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
@@ -119,8 +120,8 @@ impl Tx<'_> {
     }
 
     pub fn worktree(&self, session: &SessionId) -> Result<Option<Worktree>> {
-        let worktree = self.row(&format!("{SELECT} WHERE session_id = ?"), [session], read)?;
-        worktree.map(|worktree| self.with_conflicts(worktree)).transpose()
+        let mut worktree = self.row(&format!("{SELECT} WHERE session_id = ?"), [session], read)?;
+        self.add_conflicts(worktree.as_mut_slice()).map(|()| worktree)
     }
 
     /// Returns every worktree, newest first, apart from the copies that reviewers have finished with.
@@ -130,13 +131,19 @@ impl Tx<'_> {
                 OR sessions.id NOT IN (SELECT session_id FROM session_rounds WHERE is_reviewer)
              ORDER BY sessions.key DESC"
         );
-        let worktrees = self.rows(&sql, [], read)?;
-        worktrees.into_iter().map(|worktree| self.with_conflicts(worktree)).collect()
+        let mut worktrees = self.rows(&sql, [], read)?;
+        self.add_conflicts(&mut worktrees).map(|()| worktrees)
     }
 
-    /// Returns those that are not discarded, without their conflicts.
-    pub fn worktrees_on_disk(&self) -> Result<Vec<Worktree>> {
-        self.rows(&format!("{SELECT} WHERE worktrees.status != 'discarded'"), [], read)
+    /// Returns the first name and the path of those that are not discarded.
+    pub fn worktree_places(&self) -> Result<HashMap<SessionId, (String, PathBuf)>> {
+        let sql = "SELECT id, coalesce(first_name, name), path
+            FROM worktrees JOIN sessions ON id = session_id LEFT JOIN session_inbox USING (session_id)
+            WHERE worktrees.status != 'discarded'";
+        let places = self.rows(sql, [], |row| {
+            Ok((row.get(0)?, (row.get(1)?, OsString::from_vec(row.get(2)?).into())))
+        })?;
+        Ok(places.into_iter().collect())
     }
 
     /// Returns the session and the first name of each discarded one, a reviewer's copy included.
@@ -170,24 +177,26 @@ impl Tx<'_> {
         self.rows(sql, [], |row| row.try_into())
     }
 
-    fn with_conflicts(&self, mut worktree: Worktree) -> Result<Worktree> {
-        if !worktree.status.is_open() {
-            return Ok(worktree);
+    fn add_conflicts(&self, worktrees: &mut [Worktree]) -> Result<()> {
+        let open = worktrees.iter_mut().filter(|worktree| worktree.status.is_open());
+        let mut open = HashMap::<_, _>::from_iter(open.map(|it| (it.session_id.clone(), it)));
+        let sql = "SELECT own, id, name, paths FROM (
+                SELECT session_id AS own, other, paths FROM conflicts
+                    WHERE session_id IN (SELECT value FROM json_each(?1))
+                UNION ALL SELECT other, session_id, paths FROM conflicts
+                    WHERE other IN (SELECT value FROM json_each(?1)))
+            LEFT JOIN sessions ON id = other ORDER BY sessions.key";
+        let ids = serde_json::json!(Vec::from_iter(open.keys()));
+        let rows: Vec<(SessionId, Option<String>, Option<String>, Json<_>)> =
+            self.rows(sql, [ids], |row| row.try_into())?;
+        for (own, other, name, Json(paths)) in rows {
+            let Some(worktree) = open.get_mut(&own) else { continue };
+            let [b, b_name] =
+                [other, name].map(|it| it.or(worktree.target.clone()).unwrap_or_default());
+            let (a, a_name) = (own.to_string(), worktree.name.clone());
+            worktree.conflicts.push(Conflict { a, a_name, b, b_name, paths });
         }
-        let sql = "SELECT sessions.id, sessions.name, paths FROM conflicts
-                   LEFT JOIN sessions ON sessions.id = iif(session_id = ?1, other, session_id)
-                   WHERE session_id = ?1 OR other = ?1 ORDER BY sessions.key";
-        let target = || worktree.target.clone().unwrap_or_default();
-        worktree.conflicts = self.rows(sql, [&worktree.session_id], |row| {
-            Ok(Conflict {
-                a: worktree.session_id.to_string(),
-                a_name: worktree.name.clone(),
-                b: row.get::<_, Option<_>>(0)?.unwrap_or_else(target),
-                b_name: row.get::<_, Option<_>>(1)?.unwrap_or_else(target),
-                paths: row.get::<_, Json<_>>(2)?.0,
-            })
-        })?;
-        Ok(worktree)
+        Ok(())
     }
 
     pub fn set_worktree_status(&self, session: &SessionId, status: WorktreeStatus) -> Result<()> {

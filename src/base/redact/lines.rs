@@ -2,6 +2,9 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
 
 use super::{ESCAPE_DEPTH, Known, RedactedJson, Redactor, SHORTEST_PART, escapes, replace, shapes};
 use crate::base::event::Observation;
@@ -75,8 +78,9 @@ impl LineRedactor {
     }
 
     fn follow_private_key(&mut self, line: &str, spans: &mut Vec<Range<usize>>) {
+        static MARK: LazyLock<Finder> = LazyLock::new(|| Finder::new("PRIVATE KEY"));
         let inside = self.key_lines_left > 0;
-        if inside || line.contains("PRIVATE KEY") {
+        if inside || MARK.find(line.as_bytes()).is_some() {
             self.key_lines_left = match (shapes::private_keys(line, inside, spans), inside) {
                 (false, _) => 0,
                 (true, true) => self.key_lines_left - 1,

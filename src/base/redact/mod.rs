@@ -19,7 +19,7 @@ use serde_json::Value;
 
 pub use self::fingerprints::Fingerprints;
 pub use self::lines::LineRedactor;
-pub use self::shapes::{is_secret_file, is_secret_name};
+pub use self::shapes::{is_secret_file, is_secret_name, warm_up};
 
 pub const MASK: &str = "[redacted]";
 

@@ -52,6 +52,11 @@ static LABELLED_VALUES: LazyLock<Regex> = LazyLock::new(|| compile(LABELLED));
 static KEY_MARKERS: LazyLock<Regex> = LazyLock::new(|| compile(KEY_MARKER));
 static KEY_BODIES: LazyLock<Regex> = LazyLock::new(|| compile(KEY_BODY));
 
+/// Compiles the patterns in the background, for a process that first has to wait for git.
+pub fn warm_up() {
+    std::thread::spawn(|| LazyLock::force(&PATTERNS).any.is_match(""));
+}
+
 /// Adds the place of everything in `text` that has the shape of a secret.
 pub fn find(text: &str, spans: &mut Vec<Range<usize>>) {
     if !PATTERNS.any.is_match(text) {

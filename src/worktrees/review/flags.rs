@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::diff::{self, Texts};
-use super::{context, names};
+use super::{context, names, on_every_core};
 use crate::base::Result;
 use crate::base::redact::is_secret_file;
 use crate::base::text::{count, is_hidden};
@@ -34,7 +34,7 @@ pub fn warm_up() {
     std::thread::spawn(|| {
         LazyLock::force(&DECLARES_TEST);
         LazyLock::force(&SKIPS_TEST);
-        (names::sensitive(""), names::is_test(""))
+        (names::is_generated(""), names::sensitive(""), names::is_test(""))
     });
 }
 
@@ -42,12 +42,12 @@ pub fn warm_up() {
 pub fn inspect(
     repository: &Repository,
     trees: &Trees,
-    finds_secret: &dyn Fn(&str) -> bool,
+    finds_secret: &(dyn Fn(&str) -> bool + Sync),
 ) -> Result<(Vec<FileChange>, Vec<ReviewFlag>)> {
     let blobs = Blobs::of(repository);
-    let (mut files, mut flags) = (Vec::new(), Vec::new());
-    for change in repository.changes(&trees.old, &trees.new, Renames::Find)? {
-        let (file, texts) = diff::describe(&blobs, &change)?;
+    let changes = repository.changes(&trees.old, &trees.new, Renames::Find)?;
+    let inspected = on_every_core(changes, |change| {
+        let ((file, texts), mut flags) = (diff::describe(&blobs, &change)?, Vec::new());
         let mut raise = |code, line, message: &str| {
             flags.push(ReviewFlag {
                 code,
@@ -58,8 +58,10 @@ pub fn inspect(
         };
         inspect_file(&file, &texts, &mut raise);
         inspect_lines(&file, &texts, finds_secret, &mut raise);
-        files.push(file);
-    }
+        Ok((file, flags))
+    });
+    let (files, flags): (Vec<_>, Vec<_>) = inspected.into_iter().collect::<Result<_>>()?;
+    let mut flags = flags.concat();
     flags.sort_by_key(|flag| flag.code);
     Ok((files, flags))
 }

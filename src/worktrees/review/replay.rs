@@ -20,7 +20,7 @@ pub fn trees(
     repository: &Repository,
     commits: &[ObjectId],
     candidate: &Candidate,
-    finds_secret: &dyn Fn(&str) -> bool,
+    finds_secret: &(dyn Fn(&str) -> bool + Sync),
 ) -> Result<Vec<(ObjectId, ObjectId)>> {
     let tip = &candidate.tip;
     let changes = |tree: &str| repository.changes(tip, tree, Renames::Ignore);

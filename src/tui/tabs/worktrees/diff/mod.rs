@@ -66,10 +66,9 @@ impl Diff {
         let here = self.file().map(|file| (file.change.path.clone(), self.spot()));
         let mut known: HashMap<_, _> =
             self.files.drain(..).map(|file| (file.change.clone(), file)).collect();
-        self.files = changes
-            .iter()
-            .map(|it| known.remove(it).unwrap_or_else(|| File::new(it.clone())))
-            .collect();
+        let mut kept = |it| if known.is_empty() { None } else { known.remove(it) };
+        self.files =
+            changes.iter().map(|it| kept(it).unwrap_or_else(|| File::new(it.clone()))).collect();
         self.files.sort_by(|one, other| one.change.path.cmp(&other.change.path));
         self.tree =
             Tree::new(&self.files.iter().map(|file| file.change.path.as_str()).collect::<Vec<_>>());
