@@ -118,12 +118,9 @@ impl Repository {
     /// Returns a number that changes with the settings, the attributes and the lists of ignored files
     /// that count for every worktree.
     pub fn settings_digest(&self) -> Result<u64> {
-        let (listing, home) = (self.programs()?, std::env::home_dir().unwrap_or_default());
-        let usual = std::env::var_os("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty());
-        let usual = usual.map_or_else(|| home.join(".config"), PathBuf::from).join("git");
-        let users = |key: &str, name: &str| match listing.iter().rfind(|it| it.0 == key) {
-            Some((_, path)) => path.strip_prefix("~/").map_or(path.into(), |it| home.join(it)),
-            None => usual.join(name),
+        let listing = self.programs()?;
+        let users = |key: &str, name| {
+            users_file(listing.iter().rfind(|it| it.0 == key).map(|(_, path)| path.as_ref()), name)
         };
         let files = [
             users("core.excludesfile", "ignore"),
@@ -159,6 +156,16 @@ impl Repository {
         known.insert(self.checkout.clone(), (Instant::now(), listing.clone()));
         Ok(listing)
     }
+}
+
+/// Returns a file of the user's for all their repositories: the `named` one, or else the `usual`.
+pub(super) fn users_file(named: Option<&Path>, usual: &str) -> PathBuf {
+    let home = std::env::home_dir().unwrap_or_default();
+    let Some(named) = named else {
+        let settings = std::env::var_os("XDG_CONFIG_HOME").filter(|it| !it.is_empty());
+        return settings.map_or(home.join(".config"), PathBuf::from).join("git").join(usual);
+    };
+    named.strip_prefix("~").map_or(named.to_owned(), |rest| home.join(rest))
 }
 
 /// Yields each hook's name with a key and its value.

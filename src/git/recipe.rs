@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use super::programs::users_file;
 use super::{GitPath, Index, records};
 use crate::base::{Code, Problem, Result};
 
@@ -33,9 +34,11 @@ impl Index {
         let named = values.get("core.attributesfile").map(|it| Path::new(OsStr::from_bytes(it)));
         let has_tree =
             values.contains_key("attr.tree") || std::env::var_os("GIT_ATTR_SOURCE").is_some();
-        let Some(own) = own_attributes(named).filter(|_| !has_tree) else {
+        let own = users_file(named, "attributes");
+        // A relative path counts from each worktree.
+        if has_tree || named.is_some_and(|_| own.is_relative()) {
             return Err(Problem::new(Code::GitFailed, "Git's attributes cannot be watched"));
-        };
+        }
         let program = which::which("git").map(|it| it.canonicalize().unwrap_or(it)).ok();
         let mut files = vec![own, self.repository.common_dir.join("info/attributes")];
         if std::env::var_os("GIT_ATTR_NOSYSTEM").is_none() {
@@ -77,15 +80,4 @@ impl Index {
             said.chunks_exact(3).filter(|it| it[2] != b"unspecified" && it[2] != b"unset");
         Ok(filtered.map(|it| GitPath::new(it[0])).collect())
     }
-}
-
-/// Returns the user's file of attributes, unless its place depends on the worktree.
-fn own_attributes(named: Option<&Path>) -> Option<PathBuf> {
-    let home = std::env::home_dir().unwrap_or_default();
-    let Some(named) = named else {
-        let settings = std::env::var_os("XDG_CONFIG_HOME").filter(|it| !it.is_empty());
-        return Some(settings.map_or(home.join(".config"), PathBuf::from).join("git/attributes"));
-    };
-    Some(named.strip_prefix("~").map_or(named.to_owned(), |rest| home.join(rest)))
-        .filter(|path| path.is_absolute())
 }
