@@ -35,8 +35,8 @@ impl Turn<'_> {
             None => {
                 let base = worktrees::check_base(cx, None)?;
                 worktrees::check_area(cx, &base)?;
-                let prefix = worktrees::branch_prefix(cx, config)?;
-                worktrees::create_worktree(cx, config, session, &base, &prefix)?;
+                let groundwork = worktrees::Groundwork::lay(cx, config, &base)?;
+                worktrees::create_worktree(cx, config, session, &base, groundwork)?;
             }
         }
         self.worktree =

@@ -72,6 +72,11 @@ impl Index {
         copied.cannot(format_args!("read {}", from.display()))
     }
 
+    /// Like [`Self::load`], without the copy.
+    pub fn take_entries_of(&mut self, other: Self) {
+        self.folder = other.folder;
+    }
+
     /// Replaces the file `to` in one step.
     pub fn save(&self, to: &Path) -> Result<()> {
         let save = || {

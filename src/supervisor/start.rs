@@ -20,7 +20,7 @@ use crate::sessions::{self, StagedMessage, check_message, name_for};
 use crate::store::{SessionLock, Tx};
 use crate::worktrees::api::Worktree;
 use crate::worktrees::review::Folder;
-use crate::worktrees::{self, Base};
+use crate::worktrees::{self, Base, Groundwork};
 
 const MOST_ATTEMPTS: usize = 32;
 
@@ -201,6 +201,7 @@ fn prepare_attempt(
     (row, level, mode): Plan,
     particulars: &Particulars,
 ) -> Result<Attempt> {
+    let groundwork = Groundwork::lay(cx, config, base)?;
     let goal = cx.redactor().text(&message.text);
     let new = NewSession {
         id: SessionId::random(),
@@ -220,7 +221,6 @@ fn prepare_attempt(
     };
     let lock = sessions::lock(cx, &new.id)?;
     let names_in_use = worktrees::worktree_names_in_use(cx, config)?;
-    let prefix = worktrees::branch_prefix(cx, config)?;
     let goal = sessions::stage_whole(cx, message)?;
     let make = || {
         let session = cx.store.write(|tx| {
@@ -242,7 +242,7 @@ fn prepare_attempt(
             goal.queue(tx, &new.id)?;
             tx.session(&new.id)
         })?;
-        match worktrees::create_worktree(cx, config, &session, base, &prefix) {
+        match worktrees::create_worktree(cx, config, &session, base, groundwork) {
             Ok(worktree) => Ok((session, worktree)),
             Err(problem) => cx.store.write(|tx| tx.delete_session(&new.id)).and(Err(problem)),
         }

@@ -65,9 +65,8 @@ pub use self::outgoing::{
 };
 pub use self::overview::measure;
 pub use self::prepare::{
-    Base, branch_prefix, check_area, check_base, check_context_path, check_follow_up,
-    create_worktree, inject_context, list_uncommitted, make_area, prepare_worktree,
-    worktree_names_in_use,
+    Base, Groundwork, check_area, check_base, check_context_path, check_follow_up, create_worktree,
+    inject_context, list_uncommitted, make_area, prepare_worktree, worktree_names_in_use,
 };
 pub use self::pruning::Needed;
 pub use self::read::{

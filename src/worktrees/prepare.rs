@@ -159,8 +159,25 @@ pub fn check_context_path(cx: &Context, base: &Base, path: &str) -> Result<()> {
     review::check_context_path(cx.project.repository()?, &base.commit, path)
 }
 
-/// It runs git, so ask before a session is stored: a kill in between would lose that session.
-pub fn branch_prefix(cx: &Context, config: &Config) -> Result<String> {
+/// What a new worktree needs, and can have before it has a name.
+pub struct Groundwork {
+    prefix: String,
+    claimed: Option<SessionLock>,
+    spare: Option<Spare>,
+}
+
+impl Groundwork {
+    /// It runs git, so ask before a session is stored: a kill in between would lose that session.
+    /// The spare catches up with `base` meanwhile.
+    pub fn lay(cx: &Context, config: &Config, base: &Base) -> Result<Self> {
+        let (repository, claimed) = (cx.project.repository()?, spares::claim(cx, config));
+        let parent = config.worktree.parent(repository);
+        let spare = claimed.as_ref().and_then(|_| Spare::open(repository, &parent, &base.commit));
+        Ok(Self { prefix: branch_prefix(cx, config)?, claimed, spare })
+    }
+}
+
+pub(super) fn branch_prefix(cx: &Context, config: &Config) -> Result<String> {
     cx.project.repository()?.branch_prefix(config.worktree.branch_prefix.as_deref())
 }
 
@@ -187,7 +204,7 @@ pub fn create_worktree(
     config: &Config,
     session: &Session,
     base: &Base,
-    prefix: &str,
+    Groundwork { prefix, claimed, spare }: Groundwork,
 ) -> Result<Worktree> {
     let repository = cx.project.repository()?;
     let worktree = Worktree {
@@ -206,9 +223,6 @@ pub fn create_worktree(
         pull_request: None,
         disk_bytes: None,
     };
-    let claimed = spares::claim(cx, config);
-    let parent = config.worktree.parent(repository);
-    let spare = claimed.as_ref().and_then(|_| Spare::open(repository, &parent, &base.commit));
     // Recorded first, so that a checkout that is cut short can be cleared away and made again.
     cx.store.write(|tx| tx.create_worktree(&worktree, cx.root()))?;
     let create = || create_folder(cx, config, &worktree, spare);

@@ -283,7 +283,12 @@ fn nobody_waits_for_one_that_is_being_made_and_a_killed_one_is_cleared_away() {
 #[test]
 fn a_start_that_is_killed_as_it_takes_it_leaves_nothing_to_mend() {
     let mut shop = project(&[("app/list", "old\n")]);
-    before_each_git(&mut shop, r#"case "$*" in *"read-tree -m -u"*) kill -9 $PPID; exit 1;; esac"#);
+    let entry = shop.repo.join(".git/worktrees/true/HEAD");
+    let kill = format!("until [ -e '{}' ]; do sleep 0.05; done; kill -9 $PPID", entry.display());
+    before_each_git(
+        &mut shop,
+        &format!(r#"case "$*" in *"read-tree -m -u"*) {kill}; exit 1;; esac"#),
+    );
     configure(&shop, ON);
     let spare = spare_beside(&shop, &work(&shop, "touch first")).unwrap();
     shop.commit(&[("app/list", "new\n")]);

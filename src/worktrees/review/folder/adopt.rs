@@ -31,7 +31,7 @@ impl Folder {
         let mut folder = Self { repository, name, path, memory };
         Self::let_go(&folder.repository, &folder.name)?;
         fs::create_dir_all(folder.private())
-            .and_then(|()| fs::write(folder.private().join("branch"), branch))
+            .and_then(|()| fs::write(folder.private().join(super::create::BRANCH_NOTE), branch))
             .cannot("make the worktree's private folder")?;
 
         let (listed, own) = (folder.own_index()?, folder.repository.entries(head)?);

@@ -10,6 +10,8 @@ use crate::git::{GitPath, Index, ObjectId, Repository, records};
 use crate::worktrees::review::Spare;
 use crate::worktrees::review::loan::warm::{self, Warming};
 
+pub(super) const BRANCH_NOTE: &str = "branch";
+
 /// Where a new worktree goes, and what it starts from.
 pub struct Placement<'a> {
     pub name: &'a str,
@@ -77,7 +79,8 @@ impl Folder {
             Ok(notices) => Ok((folder, notices)),
             Err(problem) => {
                 // The first problem is the one to report.
-                let _ = folder.remove(branch);
+                let has_branch = folder.private().join(BRANCH_NOTE).exists();
+                let _ = folder.remove(branch.filter(|_| has_branch));
                 let _ = (!had_parent).then(|| fs::remove_dir(parent));
                 Err(problem)
             }
@@ -106,9 +109,6 @@ impl Folder {
         fs::create_dir_all(self.private()).cannot("make the worktree's private folder")?;
         // From here on, a later process knows the folder for Anvil's.
         self.save()?;
-        if let Some(branch) = branch {
-            fs::write(self.private().join("branch"), branch).cannot("note the branch")?;
-        }
         self.register(branch)?;
         self.share_keys()?;
         self.memory.filters = self.repository.filters()?;
@@ -124,11 +124,11 @@ impl Folder {
     }
 
     fn check_out(&mut self, spare: Option<&mut Spare>) -> Result<Index> {
-        let index = self.index()?.through(&self.entry());
+        let mut index = self.index()?.through(&self.entry());
         let Some(spare) = spare else {
             return index.check_out(&self.memory.baseline).map(|()| index);
         };
-        let taken = spare.take(&self.path, &index, &self.memory.baseline);
+        let taken = spare.take(&self.path, &mut index, &self.memory.baseline);
         self.memory.born = birth(&self.path);
         let Err(problem) = taken else { return Ok(index) };
         tracing::info!(%problem, "the spare was not used");
@@ -139,13 +139,20 @@ impl Folder {
 
     fn register(&mut self, branch: Option<&str>) -> Result<()> {
         let lock = self.repository.lock_entries()?;
-        let git = self.repository.inert().holding(&lock)?;
-        let git = git.args(["worktree", "add", "--quiet", "--no-checkout"]);
-        let git = match branch {
-            Some(branch) => git.args(["--no-track", "-b", branch]),
-            None => git.arg("--detach"),
-        };
-        git.arg("--").arg(&self.path).arg(&self.memory.baseline).run()?;
+        let (git, commit) = (|| self.repository.inert().holding(&lock), &self.memory.baseline);
+        if let Some(branch) = branch {
+            let note = self.private().join(BRANCH_NOTE);
+            fs::write(&note, branch).cannot("note the branch")?;
+            let made = git()?.args(["branch", "--no-track", "--", branch, commit]).run();
+            // Then the name is somebody else's, and so is any lock on it.
+            if made.as_ref().is_err_and(|problem| problem.code == Code::GitFailed) {
+                remove_all(&note)?;
+            }
+            made?;
+        }
+        let add = git()?.args(["worktree", "add", "--quiet", "--no-checkout"]);
+        let add = add.args(branch.is_none().then_some("--detach"));
+        add.arg("--").arg(&self.path).arg(branch.unwrap_or(commit)).run()?;
         self.memory.entry = self
             .linked_entry()
             .ok_or_else(|| Problem::new(Code::GitFailed, "git did not link the new worktree"))?;

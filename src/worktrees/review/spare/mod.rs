@@ -17,10 +17,11 @@ use serde::{Deserialize, Serialize};
 
 use self::seal::{Seal, as_git_wrote};
 use super::folder::remove_all;
+use super::in_parallel;
 use super::landing::replace_file;
 use super::loan::warm::{self, Warming};
 use crate::base::{Cannot, Code, Problem, Result};
-use crate::git::{Index, ObjectId, Renames, Repository, records};
+use crate::git::{Index, ObjectId, Renames, Repository, await_git_in, records};
 use crate::protocol::wire;
 
 const PREFIX: &str = ".spare-";
@@ -34,19 +35,23 @@ const INDEX: &str = "index";
 
 #[derive(Serialize, Deserialize)]
 struct Record {
+    made: Made,
+    warming: Warming,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Made {
     commit: ObjectId,
     recipe: u64,
     seal: u64,
     /// What a filter gives depends on more than Anvil can watch, so its files are left out.
     lacks_filtered: bool,
-    warming: Warming,
 }
 
 pub struct Spare {
-    notes: PathBuf,
     place: PathBuf,
     record: Record,
-    inspection: Option<JoinHandle<Result<()>>>,
+    catching_up: Option<JoinHandle<Result<Index>>>,
 }
 
 fn notes_of(repository: &Repository) -> PathBuf {
@@ -105,7 +110,10 @@ impl Spare {
     pub fn remove(repository: &Repository, parent: &Path) -> Result<()> {
         let notes = notes_of(repository);
         remove_all(&notes.join(RECORD))?;
-        Self::places(repository, parent).iter().try_for_each(|place| remove_all(place))?;
+        for place in Self::places(repository, parent) {
+            await_git_in(&place.join(FILES))?;
+            remove_all(&place)?;
+        }
         remove_all(&notes)
     }
 
@@ -145,59 +153,75 @@ impl Spare {
         let saved = fs::File::open(notes.join(INDEX));
         saved.and_then(|it| it.set_modified(SystemTime::now())).cannot("save the spare's index")?;
         let (recipe, seal, lacks_filtered) = (recipe.digest, seal.whole.0, !filtered.is_empty());
-        let record = Record { commit, recipe, seal, lacks_filtered, warming };
+        let record = Record { made: Made { commit, recipe, seal, lacks_filtered }, warming };
         replace_file(&notes.join(RECORD), &wire::encode(&record)?)
     }
 
-    /// Returns the one in `parent` if it is ready, and starts to see whether it will do for `commit`.
+    /// Uses up the one in `parent` if it is ready, and starts to bring it to `commit`.
     pub fn open(repository: &Repository, parent: &Path, commit: &ObjectId) -> Option<Self> {
         let (notes, (place, record)) = (notes_of(repository), Self::ready(repository, parent)?);
-        let (repository, files, seal) = (repository.clone(), place.join(FILES), record.seal);
-        let (old, new) = (record.commit.clone(), commit.clone());
-        let inspection = std::thread::spawn(move || {
-            let changes = repository.changes(&old, &new, Renames::Ignore)?;
-            let mut names = changes.iter().filter_map(|it| it.path.as_path().file_name());
-            if names.any(|name| name.eq_ignore_ascii_case(".gitattributes")) {
-                return Err(stale("the base has other attributes"));
-            }
-            if Seal::of(&files).cannot("look at the spare")?.whole.0 != seal {
-                return Err(stale("somebody has touched it"));
-            }
-            Ok(())
-        });
-        Some(Self { notes, place, record, inspection: Some(inspection) })
+        fs::remove_file(notes.join(RECORD)).ok()?;
+        let (repository, files) = (repository.clone(), place.join(FILES));
+        let (made, commit) = (record.made.clone(), commit.clone());
+        let catching_up = std::thread::spawn(move || made.catch_up(&repository, &files, &commit));
+        Some(Self { place, record, catching_up: Some(catching_up) })
     }
 
     /// Makes `folder`, which holds only its `.git`, the checkout of `commit` that `index` describes.
-    /// Either way the spare is used up, and after a failure `folder` may hold some of its files.
-    pub(super) fn take(&mut self, folder: &Path, index: &Index, commit: &str) -> Result<()> {
-        fs::remove_file(self.notes.join(RECORD)).cannot("take the spare")?;
-        let files = self.place.join(FILES);
+    /// After a failure, `folder` may hold some of its files.
+    pub(super) fn take(&mut self, folder: &Path, index: &mut Index, commit: &str) -> Result<()> {
+        let (files, made) = (self.place.join(FILES), &self.record.made);
         // A new folder shows the umask, and what the parent hands down.
         let access = |path: &Path| path.metadata().ok().map(|it| (it.mode(), it.uid(), it.gid()));
-        if index.recipe()?.digest != self.record.recipe || access(&files) != access(folder) {
+        if index.recipe()?.digest != made.recipe || access(&files) != access(folder) {
             return Err(stale("a checkout now gives other files"));
         }
-        index.load(&self.notes.join(INDEX))?;
-        let inspected = self.inspection.take().and_then(|it| it.join().ok());
-        inspected.unwrap_or_else(|| Err(stale("it was not looked at")))?;
+        let caught_up = self.catching_up.take().and_then(|it| it.join().ok());
+        index.take_entries_of(caught_up.unwrap_or_else(|| Err(stale("it was not looked at")))?);
         let (link, moved_link) = (folder.join(".git"), files.join(".git"));
         fs::rename(&link, &moved_link).cannot("link the spare")?;
         if let Err(error) = fs::rename(&files, folder) {
             return fs::rename(moved_link, link).and(Err(error)).cannot("move the spare");
         }
-        match &self.record {
-            Record { lacks_filtered: true, .. } => index.check_out(commit),
-            Record { commit: old, .. } if *old == commit => Ok(()),
-            // This looks only at the files in which the two differ.
-            Record { commit: old, .. } => {
-                index.git().args(["read-tree", "-m", "-u", old, commit]).run()
-            }
-        }
+        if made.lacks_filtered { index.check_out(commit) } else { Ok(()) }
     }
 
     /// Returns the folder below which its warm folders are, and the account of their files.
     pub(super) fn into_warm(self) -> (PathBuf, Warming) {
         (self.place.join(WARM), self.record.warming)
+    }
+}
+
+impl Made {
+    /// Returns the index of `files`, once they are known to be untouched and are those of `commit`.
+    /// Where some have a filter, the worktree writes what differs along with those.
+    fn catch_up(&self, repository: &Repository, files: &Path, commit: &str) -> Result<Index> {
+        let has_to_move = self.commit != commit && !self.lacks_filtered;
+        let prepare = || {
+            let changes = repository.changes(&self.commit, commit, Renames::Ignore)?;
+            let mut names = changes.iter().filter_map(|it| it.path.as_path().file_name());
+            if names.any(|name| name.eq_ignore_ascii_case(".gitattributes")) {
+                return Err(stale("the base has other attributes"));
+            }
+            let mut index = Index::new(repository, files)?;
+            index.load(&notes_of(repository).join(INDEX))?;
+            if has_to_move {
+                index = index.through(&repository.git_dir()?);
+                if index.recipe()?.digest != self.recipe {
+                    return Err(stale("a checkout now gives other files"));
+                }
+            }
+            Ok(index)
+        };
+        let (seal, index) = in_parallel(|| Seal::of(files), prepare);
+        if seal.cannot("look at the spare")?.whole.0 != self.seal {
+            return Err(stale("somebody has touched it"));
+        }
+        let index = index?;
+        if has_to_move {
+            // This looks only at the files in which the two differ.
+            index.git().args(["read-tree", "-m", "-u", &self.commit, commit]).run()?;
+        }
+        Ok(index)
     }
 }
