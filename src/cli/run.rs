@@ -127,10 +127,9 @@ pub fn start(Run { runtimes, goal, issue, options }: Run, console: &Console) -> 
     super::trust::offer(&core, console)?;
     let goal = super::worktrees::goal_with_issue(goal, issue, &core, console)?;
     let sessions = core.call(StartSessions { start: options.request(Some(&runtimes), goal)? })?;
+    let watch = (!options.detach).then(|| Watch::new(&core, console, &sessions)).transpose()?;
     let mut answer = tell_of_uncommitted(&core, options.uncommitted, console);
-    if !options.detach {
-        block_on(Watch::new(&core, console, &sessions).run())?;
-    }
+    watch.map_or(Ok(()), |watch| block_on(watch.run()))?;
     let reports = sessions
         .iter()
         .map(|session| core.call(ReportSession { session: session.id.clone() }))

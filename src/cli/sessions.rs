@@ -217,7 +217,7 @@ fn see_through(
     before: &Session,
     message: Option<i64>,
 ) -> Result<ExitCode> {
-    block_on(Watch::new(core, console, std::slice::from_ref(before)).run())?;
+    block_on(Watch::new(core, console, std::slice::from_ref(before))?.run())?;
     let report = core.call(ReportSession { session: before.id.clone() })?;
     let why = message.map(|message| core.call(WhyUnsent { message })).transpose()?;
     let unsent = why.flatten().map(|reason| {

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::console::Console;
 use crate::base::text::{count, visible_line};
 use crate::base::{Code, Problem, Result};
-use crate::sessions::api::SessionStatus;
+use crate::sessions::api::{AgentKind, SessionStatus};
 use crate::worktrees::api::SessionReport;
 
 /// Says why a finished run is no success: its turn did not end well, or its harvest is not verified.
@@ -96,6 +96,9 @@ pub fn describe(report: &SessionReport) -> String {
         ),
     ];
     lines.extend(session.needs.map(|need| format!("Needs     {need}")));
+    let is_cut_short =
+        session.status == SessionStatus::Interrupted && session.kind == AgentKind::Runtime;
+    lines.extend(is_cut_short.then(|| format!("Retry     anvil sessions retry {}", session.name)));
     lines.extend(session.archived.then(|| "Inbox     archived".to_owned()));
     lines.extend(
         (session.queued_messages > 0 && session.turns > 0)

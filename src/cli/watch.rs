@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use rustix::termios::{QueueSelector, tcflush};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::approvals::{describe, fact, how_to_decide};
@@ -13,6 +13,7 @@ use crate::approvals::api::{
     AnswerApproval, Approval, ApprovalFilter, ApprovalKind, ApprovalStatus, ApproveAlways,
     DecideApprovals, Decision, FindApproval, ListApprovals, OfferAlways, Rule, Scope, Verdict,
 };
+use crate::base::tasks::block_on;
 use crate::base::{ApprovalId, Cannot, Code, Problem, Result, SessionId};
 use crate::client::{Feed, Handle};
 use crate::sessions::api::{FindSession, ReadOn, Session, StopSession};
@@ -56,11 +57,14 @@ pub struct Watch<'a> {
     /// Lines from the terminal. Reading starts with the first question.
     answers: Option<UnboundedReceiver<String>>,
     can_ask: bool,
+    interrupts: Signal,
 }
 
 impl<'a> Watch<'a> {
-    /// Follows each session from the event that was its last when it was read.
-    pub fn new(core: &'a Handle, console: &'a Console, sessions: &[Session]) -> Self {
+    /// Follows each session from the event that was its last when it was read. From here on, no
+    /// Ctrl-C is missed.
+    pub fn new(core: &'a Handle, console: &'a Console, sessions: &[Session]) -> Result<Self> {
+        let interrupts = block_on(async { signal(SignalKind::interrupt()) });
         let follow = |session: &Session| Followed {
             id: session.id.clone(),
             printed: session.last_event_id,
@@ -70,7 +74,7 @@ impl<'a> Watch<'a> {
             ),
         };
         let sessions = sessions.iter().map(follow).collect();
-        Self {
+        Ok(Self {
             core,
             console,
             sessions,
@@ -78,19 +82,19 @@ impl<'a> Watch<'a> {
             announced: HashSet::new(),
             answers: None,
             can_ask: console.can_ask(),
-        }
+            interrupts: interrupts.cannot("listen for Ctrl-C")?,
+        })
     }
 
     /// Returns once no session has a turn in progress. Ctrl-C stops them.
     pub async fn run(mut self) -> Result<()> {
         let mut changes = Feed::waiting(self.core);
-        let mut interrupts = signal(SignalKind::interrupt()).cannot("listen for Ctrl-C")?;
         let mut stopping = false;
         while self.catch_up()? {
             tokio::select! {
                 topics = changes.changed() => drop(topics?),
                 answer = async { self.answers.as_mut()?.recv().await }, if self.asking.is_some() => self.take_answer(answer),
-                _ = interrupts.recv() => {
+                _ = self.interrupts.recv() => {
                     if std::mem::replace(&mut stopping, true) {
                         return Err(Problem::new(Code::Interrupted, "Left before the turn had stopped")
                             .hint("It stops by itself; `anvil sessions list` shows when."));

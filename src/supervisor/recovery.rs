@@ -78,7 +78,11 @@ fn recover_session(cx: &Context, id: &SessionId) -> Result<()> {
         {
             return Ok(());
         }
-        abandon_turn(cx, id, SessionStatus::Interrupted, "Its worker died before the turn ended")?;
+        let cause = match cx.store.read(|tx| tx.session(id))?.turns {
+            0 => "Its start was cut short, before the agent ran",
+            _ => "Its worker died before the turn ended",
+        };
+        abandon_turn(cx, id, SessionStatus::Interrupted, cause)?;
     }
     Ok(())
 }

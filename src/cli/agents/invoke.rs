@@ -82,7 +82,7 @@ pub fn run(project: &Project, args: Args) -> Result<ExitCode> {
             last_event_id: seen,
             ..core.call(FindSession { reference: receipt.session.to_string() })?
         };
-        block_on(Watch::new(core, console, &[session]).run())?;
+        block_on(Watch::new(core, console, &[session])?.run())?;
     }
     let answer = wait(project, &receipt)?;
     let report = core.call(ReportSession { session: receipt.session.clone() })?;

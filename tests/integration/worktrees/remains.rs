@@ -4,7 +4,7 @@ use std::os::unix::process::CommandExt;
 use std::time::{Duration, SystemTime};
 
 use super::*;
-use crate::support::{ANVIL, eventually};
+use crate::support::{ANVIL, eventually, text};
 
 /// Runs a command in a process group of its own, whose number is `$GROUP`, with `~/armed` present.
 fn armed(shop: &Scratch, args: &[&str]) {
@@ -51,6 +51,8 @@ fn a_first_checkout_is_cleared_away_and_made_by_the_retry() {
         assert_eq!(shop.wait("touch-b")["session"]["status"], "interrupted");
         assert_eq!(shop.home.join("ended").exists(), line.contains("sleep"));
         assert_no_worktree(&shop);
+        let shown = text(&shop.anvil(&["sessions", "show", "touch-b"]).stdout);
+        assert!(shown.contains("before the agent ran") && shown.contains("sessions retry touch-b"));
         assert_eq!(files(&shop.ok(&["sessions", "retry", "touch-b", "--wait"])), ["added b"]);
     }
 }
@@ -63,6 +65,29 @@ fn a_half_written_entry_does_not_stay_to_break_git() {
     armed(&shop, &["run", "sh", "touch b"]);
     shop.wait("touch-b");
     assert_no_worktree(&shop);
+}
+
+#[test]
+fn a_start_leaves_alone_the_branch_or_the_lock_of_a_git_that_came_first() {
+    for (line, file) in
+        [("touch .git/refs/heads/anvil/true.lock", "true.lock"), ("$GIT branch anvil/true", "true")]
+    {
+        let mut shop = project(&[]);
+        let line = format!("mkdir .git/refs/heads/anvil; {line}");
+        in_place_of(&mut shop, "--no-track", &line);
+        shop.write(shop.home.join("armed"), "");
+        shop.fails(&["run", "sh", "true"], "GIT_FAILED");
+        assert_eq!(shop.ok(&["sessions", "list"])["sessions"], serde_json::json!([]));
+        assert!(shop.repo.join(".git/refs/heads/anvil").join(file).exists(), "{file}");
+    }
+}
+
+#[test]
+fn ctrl_c_while_git_looks_at_the_checkout_stops_the_session_that_has_begun() {
+    let mut shop = project(&[]);
+    in_place_of(&mut shop, "status --porcelain", "kill -s INT 0");
+    armed(&shop, &["run", "sh", "sleep 600"]);
+    assert_eq!(shop.ok(&["sessions", "list"])["sessions"][0]["status"], "stopped");
 }
 
 #[test]
