@@ -44,6 +44,16 @@ words! {
     }
 }
 
+impl TestStatus {
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::TimedOut => "timed out",
+            Self::NotConfigured => "not set up",
+            Self::Running | Self::Passed | Self::Failed | Self::Skipped => self.as_str(),
+        }
+    }
+}
+
 impl WorktreeStatus {
     /// Returns whether it may hold work that has not landed.
     pub fn is_open(self) -> bool {

@@ -257,8 +257,7 @@ fn harvest_event(cx: &Context, review: &Review) -> NewEvent {
     let mut summary = if size.files == 0 { "No changes".to_owned() } else { size.to_string() };
     summary += &match review.tests.status {
         TestStatus::NotConfigured => ", no test command".to_owned(),
-        TestStatus::TimedOut => ", tests timed out".to_owned(),
-        status => format!(", tests {status}"),
+        status => format!(", tests {}", status.in_words()),
     };
     summary.extend(review.tests.on_the_base().map(|it| format!(" (they {it})")));
     let flags = review.flags.len();

@@ -119,7 +119,7 @@ fn next_commands(worktree: &Worktree, review: Option<&Review>) -> Vec<String> {
 
 pub fn tests(tests: &Tests) -> String {
     if let Some(cause) = tests.obstacle() {
-        return format!("{}: {cause}", tests.status);
+        return format!("{}: {cause}", tests.status.in_words());
     }
     let Some(command) = &tests.command else {
         let advice = if tests.status == TestStatus::NotConfigured {
@@ -127,13 +127,13 @@ pub fn tests(tests: &Tests) -> String {
         } else {
             ""
         };
-        return format!("{}{advice}", tests.status);
+        return format!("{}{advice}", tests.status.in_words());
     };
     let time = tests
         .duration_ms
         .map(|milliseconds| format!(" in {}", seconds(milliseconds)))
         .unwrap_or_default();
-    format!("{}{time} ({command})", tests.status)
+    format!("{}{time} ({command})", tests.status.in_words())
 }
 
 fn status(worktree: &Worktree) -> String {
@@ -181,7 +181,11 @@ pub fn worktrees(rows: &[WorktreeRow]) -> Listing {
             review.map(|review| review.size.to_string()).unwrap_or_default(),
             review
                 .map(|review| {
-                    format!("{}{}", review.tests, if review.stale { ", stale" } else { "" })
+                    format!(
+                        "{}{}",
+                        review.tests.in_words(),
+                        if review.stale { ", stale" } else { "" }
+                    )
                 })
                 .unwrap_or_default(),
             review
@@ -229,7 +233,7 @@ pub fn attempts(attempts: &[Attempt]) -> String {
             attempt.name.clone(),
             attempt.agent.clone(),
             format!("{}, {}", attempt.status, attempt.worktree_status),
-            attempt.tests.map(|tests| tests.to_string()).unwrap_or_default(),
+            attempt.tests.map(|tests| tests.in_words().to_owned()).unwrap_or_default(),
             attempt.size.to_string(),
             seconds(attempt.working_ms),
             tokens.map(|tokens| tokens.to_string()).unwrap_or_default(),

@@ -35,6 +35,21 @@ fn each_kind_of_merge_marks_the_worktree_and_leaves_the_checkout_alone() {
 }
 
 #[test]
+fn what_was_saved_of_a_worktree_with_an_open_pull_request_is_not_pruned() {
+    let (shop, _forge) = project(Kind::Github);
+    let settings = shop.read(".anvil/config.toml");
+    shop.write(".anvil/config.toml", format!("worktree.keep_unlanded_days = 0\n{settings}"));
+    let [open, unpublished] = ["touch a", "touch b"].map(|line| work(&shop, line));
+    publish(&shop, &open);
+    for name in [&open, &unpublished] {
+        shop.ok(&["worktrees", "discard", name]);
+    }
+    shop.ok(&["worktrees", "gc"]);
+    let kept = shop.git(&["for-each-ref", "--format=%(refname:lstrip=3)", "refs/anvil/discarded"]);
+    assert_eq!(kept, open);
+}
+
+#[test]
 fn later_work_outlives_the_merge_and_gets_a_pull_request_of_its_own() {
     let (shop, forge) = project(Kind::Gitlab);
     let name = &work(&shop, "echo 1 > till");

@@ -1,7 +1,9 @@
 //! The changes to a worktree other than landing it. One that removes something asks first.
 
+use std::collections::BTreeMap;
+
 use super::{facts, pruning, signing};
-use crate::base::text::count;
+use crate::base::text::{count, first_few};
 use crate::base::{Code, Result};
 use crate::tui::framework::context::{Effect, Then};
 use crate::tui::framework::jobs::{Job, Lane};
@@ -155,9 +157,9 @@ fn removal(it: &Collection) -> Option<(String, String)> {
     (!parts.is_empty()).then(|| (parts.join(" and "), facts::bytes(sizes.sum())))
 }
 
-fn list_collected(doc: &mut Doc, heading: &str, worktrees: &[Collected]) {
+fn list_removed(doc: &mut Doc, worktrees: &[Collected]) {
     if !worktrees.is_empty() {
-        doc.heading(heading);
+        doc.heading("To remove");
     }
     for it in worktrees {
         doc.line(facts::spaced([
@@ -165,6 +167,18 @@ fn list_collected(doc: &mut Doc, heading: &str, worktrees: &[Collected]) {
             doc.ink.span(Role::Muted, &it.reason),
         ]));
         warn(doc, &it.warnings);
+    }
+}
+
+/// One row a reason, so that a fleet does not push the question off the screen.
+fn list_kept(doc: &mut Doc, worktrees: &[Collected]) {
+    let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+    worktrees.iter().for_each(|it| by_reason.entry(&it.reason).or_default().push(it.name.clone()));
+    if !worktrees.is_empty() {
+        doc.heading("Kept");
+    }
+    for (reason, names) in by_reason {
+        doc.text(Role::Muted, format!("{}: {reason}", first_few(&names)));
     }
 }
 
@@ -182,17 +196,17 @@ pub fn collect<V: View>(cx: &mut Cx<V>) {
         let confirm = Confirm::with_body(title, "remove", move |doc| {
             doc.field("Project", Role::Strong, doc.ink.project().unwrap_or_default());
             // What cannot be taken back comes first, and what stays last.
-            pruning::describe(doc, "Saved work, pruned for good", &plan.refs.pruned);
-            list_collected(doc, "Removed", &plan.removed);
+            pruning::describe(doc, "Saved work, to prune for good", &plan.refs.pruned);
+            list_removed(doc, &plan.removed);
             if let Some(spare) = &plan.spare {
-                doc.heading(if spare.removed { "Spare, removed" } else { "Spare, kept" });
+                doc.heading(if spare.removed { "Spare, to remove" } else { "Spare, kept" });
                 doc.text(
                     Role::Muted,
                     format!("{}: {}", facts::bytes(spare.disk_bytes), spare.reason),
                 );
             }
-            pruning::describe(doc, "Saved work, pruned later", &plan.refs.expiring);
-            list_collected(doc, "Kept", &plan.kept);
+            pruning::describe(doc, "Saved work, to prune later", &plan.refs.expiring);
+            list_kept(doc, &plan.kept);
             pruning::describe(doc, "Saved work, kept", &plan.refs.retained);
         });
         cx.confirm(confirm.dangerous(), move |_, cx| {

@@ -137,7 +137,8 @@ fn clearing_up_asks_before_it_prunes_refs() {
     };
     let plan = Collection { removed: vec![other(0)], kept: (1..50).map(other).collect(), ..plan };
     ui.press("C").answer("Finding work", plan);
-    ui.shows("Prune 1 ref, and remove 1 worktree?").shows("pruned for good").shows("other-0");
+    ui.shows("Prune 1 ref, and remove 1 worktree?").shows("to prune for good").shows("other-0");
+    ui.shows("other-3 and 46 more: it holds work");
 }
 
 #[test]
