@@ -1,8 +1,7 @@
 //! Reads the queue and the audit.
 
-use std::mem::replace;
-
 use serde::Serializer;
+use serde::ser::SerializeSeq;
 
 use super::api::{Approval, ApprovalFilter, AuditedApproval};
 use crate::base::{Code, Problem, Result};
@@ -22,28 +21,20 @@ pub fn audit_entries(cx: &Context, filter: &AuditFilter) -> Result<Vec<AuditEntr
     cx.store.read(|tx| tx.audit_entries(filter))
 }
 
-/// Returns a JSON array of [`AuditedApproval`]s. Another thread writes them out as they are read.
+/// Returns a JSON array of [`AuditedApproval`]s. Holding them all first would double the time.
 pub fn list_audited(cx: &Context, filter: &ApprovalFilter) -> Result<String> {
-    const AT_ONCE: usize = 32;
-    let (sender, batches) = std::sync::mpsc::channel::<Vec<AuditedApproval>>();
-    let writer = std::thread::spawn(move || {
-        let mut text = Vec::new();
-        let written = serde_json::Serializer::new(&mut text).collect_seq(batches.iter().flatten());
-        written.ok().and(String::from_utf8(text).ok())
-    });
-    let mut batch = Vec::new();
+    let mut text = Vec::new();
+    let mut json = serde_json::Serializer::new(&mut text);
+    let mut array = json.serialize_seq(None).expect("memory takes any write");
     cx.store.read(|tx| {
         tx.each_approval(filter, |approval| {
-            batch.push(AuditedApproval { audit: tx.audit_of(&approval.id)?, approval });
-            if batch.len() == AT_ONCE {
-                let _the_join_tells = sender.send(replace(&mut batch, Vec::with_capacity(AT_ONCE)));
-            }
+            let audited = AuditedApproval { audit: tx.audit_of(&approval.id)?, approval };
+            array.serialize_element(&audited).expect("an approval is JSON");
             Ok(())
         })
     })?;
-    let _the_join_tells = sender.send(batch);
-    drop(sender);
-    Ok(writer.join().ok().flatten().expect("an approval is JSON"))
+    array.end().expect("memory takes any write");
+    Ok(String::from_utf8(text).expect("JSON is UTF-8"))
 }
 
 pub fn with_audit(cx: &Context, approval: Approval) -> Result<AuditedApproval> {

@@ -6,7 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 use std::path::Path;
 use std::rc::Rc;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Once};
 
 use syntect::easy::ScopeRangeIterator;
 use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxSet};
@@ -52,6 +52,12 @@ static ROLES: LazyLock<Vec<(Scope, Role)>> = LazyLock::new(|| {
     ];
     table.into_iter().filter_map(|(scope, role)| Some((Scope::new(scope).ok()?, role))).collect()
 });
+
+/// Loads the list of grammars in the background, for a view that will soon want one.
+pub fn warm_up() {
+    static STARTED: Once = Once::new();
+    STARTED.call_once(|| drop(std::thread::spawn(|| (SYNTAXES.syntaxes().len(), ROLES.len()))));
+}
 
 /// Colours the lines of one text, in order.
 #[derive(Clone)]

@@ -19,9 +19,11 @@ use crate::config::Limits;
 use crate::protocol::Context;
 use crate::store::NewEvent;
 
-/// Bounds memory, and how long one commit keeps other writers waiting. A full queue stops the
-/// reading, which slows the agent rather than losing its output.
-const QUEUED_BATCHES: usize = 32;
+/// Bounds how long one commit keeps other writers waiting.
+const BATCHES_A_COMMIT: usize = 32;
+/// Enough for the reading to go on while the disk takes a commit. A full queue stops it, which
+/// slows the agent rather than losing its output.
+const QUEUED_BATCHES: usize = 2 * BATCHES_A_COMMIT;
 /// One read of an agent's output can hold tens of thousands of short lines.
 const BATCH_EVENTS: usize = 400;
 const BATCH_BYTES: usize = 128 << 10;
@@ -264,7 +266,7 @@ fn write(
         } else {
             lane.write(&cx.store, |tx| {
                 crowd.store(lane.count_in(), Ordering::Relaxed);
-                for batch in once(first).chain(queue.try_iter().take(QUEUED_BATCHES)) {
+                for (taken, batch) in (1..).zip(once(first).chain(queue.try_iter())) {
                     let events = batch.events.iter().map(|event| (event.kind, &event.data));
                     tx.append_at(session, Timestamp::now(), events)?;
                     for (source, preview) in batch.previews {
@@ -277,7 +279,7 @@ fn write(
                         }
                     }
                     waiting.extend(batch.committed);
-                    is_behind = lane.is_in_the_way();
+                    is_behind = taken == BATCHES_A_COMMIT || lane.is_in_the_way();
                     if is_behind {
                         break;
                     }

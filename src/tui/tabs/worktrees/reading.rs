@@ -9,6 +9,7 @@ use super::pace::Pace;
 use super::summary::{Detail, is_live};
 use crate::base::Result;
 use crate::forges::api::RefreshPullRequests;
+use crate::tui::look::syntax;
 use crate::tui::prelude::*;
 use crate::tui::tabs::services::Reachable;
 use crate::worktrees::api::{
@@ -43,6 +44,7 @@ impl Worktrees {
     }
 
     pub(super) fn read_list(&mut self, cx: &mut Cx<Self>) {
+        syntax::warm_up();
         cx.load_each("worktrees", ListWorktrees, |pane, mut rows, cx| {
             // Work that waits for a person comes first, and the newest first within each group.
             let group = |row: &WorktreeRow| {
