@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import ssl
 import statistics
 import sys
@@ -11,7 +12,7 @@ import time
 from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-from harness import Bench, Project, Row, side_by_side
+from harness import Bench, Project, Row, milliseconds
 
 EVENTS, PAUSE = 40, 0.05
 
@@ -45,16 +46,25 @@ class SlowStream(BaseHTTPRequestHandler):
         pass
 
 
-def session(bench: Bench) -> Row:
+def sessions(bench: Bench) -> Iterator[Row]:
     files = bench.sized(20_000)
     with bench.project(files) as project:
-        contained, plain = side_by_side(
-            lambda: project.anvil("run", "mock", "greet", "--sandbox", "bubblewrap"),
-            lambda: project.anvil("run", "mock", "greet"),
+
+        def run(level: str) -> float:
+            took = milliseconds(lambda: project.anvil("run", "mock", "greet", "--sandbox", level))
+            project.await_workers()
+            return took
+
+        for work, has_spare, runs, target in [
             # A checkout's time varies by far more than the tenth that is being measured.
-            max(11, bench.runs(21)),
-        )
-    return Row(f"A mock session under bubblewrap, {files:,} files", contained, "uncontained", plain, "ms", 1.1)
+            (f"A mock session under bubblewrap, {files:,} files, with spares off", False, max(7, bench.runs(21)), 1.1),
+            ("The same, from the spare", True, bench.runs(5), math.inf),
+        ]:
+            project.write(".anvil/config.toml", f"[worktree]\nspare = {str(has_spare).lower()}\n")
+            run("worktree")
+            pairs = [(run("bubblewrap"), run("worktree")) for _ in range(runs)]
+            contained, plain = (statistics.median(times) for times in zip(*pairs, strict=True))
+            yield Row(work, contained, "uncontained", plain, "ms", target)
 
 
 def arrival(project: Project, level: str) -> float:
@@ -88,5 +98,5 @@ inject = {{ kind = "header", name = "x-api-key" }}"""
 
 
 def rows(bench: Bench) -> Iterator[Row]:
-    yield session(bench)
+    yield from sessions(bench)
     yield stream(bench)
