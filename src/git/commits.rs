@@ -231,6 +231,9 @@ impl Repository {
 
     /// Returns the git directory of this checkout alone.
     pub fn git_dir(&self) -> Result<PathBuf> {
+        if self.named_git_dir.is_none() && self.checkout.join(".git") == self.common_dir {
+            return Ok(self.common_dir.clone());
+        }
         self.path_from(&["--git-dir"])
     }
 

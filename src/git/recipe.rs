@@ -7,17 +7,21 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::programs::users_file;
-use super::{GitPath, Index, records};
+use super::{Change, Entry, GitPath, Index, records};
 use crate::base::{Code, Problem, Result};
 
 /// Settings that often change, or differ between worktrees, and that no checkout reads.
 const BESIDE_THE_POINT: [&str; 6] =
     ["alias.", "branch.", "remote.", "user.", "core.bare\n", "core.worktree\n"];
 
+/// Git tries each name on every file.
+const MOST_BY_NAME: usize = 32;
+
 pub struct Recipe {
     /// Two checkouts of a commit with the same digest differ only in the files that have a filter.
     pub digest: u64,
     filters: BTreeSet<String>,
+    is_sparse: bool,
 }
 
 impl Index {
@@ -46,7 +50,8 @@ impl Index {
             files.extend(around.map(|prefix| prefix.join("etc/gitattributes")));
         }
         let is_on = |value: &&[u8]| git2::Config::parse_bool(*value).unwrap_or(true);
-        if values.get("core.sparsecheckout").is_some_and(is_on) {
+        let is_sparse = values.get("core.sparsecheckout").is_some_and(is_on);
+        if is_sparse {
             files.push(self.git_dir.join("info/sparse-checkout"));
         }
         let mut digest = DefaultHasher::new();
@@ -55,12 +60,33 @@ impl Index {
         files.iter().for_each(|file| std::fs::read(file).ok().hash(&mut digest));
         let filters = values.keys().filter_map(|key| key.strip_prefix("filter.")?.rsplit_once('.'));
         let filters = filters.map(|(name, _)| name.to_owned()).collect();
-        Ok(Recipe { digest: digest.finish(), filters })
+        Ok(Recipe { digest: digest.finish(), filters, is_sparse })
     }
 
     /// Makes the files those of `commit`. It writes only those that are missing or differ.
     pub fn check_out(&self, commit: &str) -> Result<()> {
         self.git().with(&["checkout.workers=0"]).args(["read-tree", "--reset", "-u", commit]).run()
+    }
+
+    /// Moves untouched files from the commit `old` to `new`, which differ by `changes`.
+    pub fn move_on(
+        &self,
+        (old, new): (&str, &str),
+        changes: &[Change],
+        recipe: &Recipe,
+    ) -> Result<()> {
+        // By name it takes half the time, but the order of removals and sparse patterns need `read-tree`.
+        let is_write = |it: &Change| {
+            it.new.is_some() && !it.old.iter().chain(&it.new).any(Entry::is_submodule)
+        };
+        if recipe.is_sparse
+            || !(1..=MOST_BY_NAME).contains(&changes.len())
+            || !changes.iter().all(is_write)
+        {
+            return self.git().args(["read-tree", "-m", "-u", old, new]).run();
+        }
+        let git = self.git().args(["--literal-pathspecs", "restore", "--staged", "--worktree"]);
+        git.args(["--source", new, "--"]).args(changes.iter().map(|it| it.path.as_path())).run()
     }
 
     /// Like [`Self::check_out`], but runs no filter. Returns the paths that have one, whose files

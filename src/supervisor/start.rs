@@ -220,7 +220,7 @@ fn prepare_attempt(
         created_at: Timestamp::now(),
     };
     let lock = sessions::lock(cx, &new.id)?;
-    let names_in_use = worktrees::worktree_names_in_use(cx, config)?;
+    let names_in_use = groundwork.names_in_use(cx, config)?;
     let goal = sessions::stage_whole(cx, message)?;
     let make = || {
         let session = cx.store.write(|tx| {

@@ -175,6 +175,11 @@ impl Groundwork {
         let spare = claimed.as_ref().and_then(|_| Spare::open(repository, &parent, &base.commit));
         Ok(Self { prefix: branch_prefix(cx, config)?, claimed, spare })
     }
+
+    /// Like [`worktree_names_in_use`].
+    pub fn names_in_use(&self, cx: &Context, config: &Config) -> Result<HashSet<String>> {
+        names_under(cx, config, &self.prefix)
+    }
 }
 
 pub(super) fn branch_prefix(cx: &Context, config: &Config) -> Result<String> {
@@ -183,8 +188,11 @@ pub(super) fn branch_prefix(cx: &Context, config: &Config) -> Result<String> {
 
 /// Returns the names that a branch, a folder or a saved review already has.
 pub fn worktree_names_in_use(cx: &Context, config: &Config) -> Result<HashSet<String>> {
+    names_under(cx, config, &branch_prefix(cx, config)?)
+}
+
+fn names_under(cx: &Context, config: &Config, prefix: &str) -> Result<HashSet<String>> {
     let repository = cx.project.repository()?;
-    let prefix = branch_prefix(cx, config)?;
     let (prefix, refs) =
         (format!("refs/heads/{prefix}"), repository.refs(&["refs/heads", "refs/anvil"])?);
     let of_refs = refs.iter().filter_map(|name| match name.strip_prefix("refs/anvil/") {

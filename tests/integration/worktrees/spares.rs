@@ -134,6 +134,14 @@ fn in_all_shapes_a_spare_follows_the_base_and_the_filters() {
 }
 
 #[test]
+fn a_spare_follows_a_commit_that_removes_nothing() {
+    let event = "echo more >> docs/deep/guide; chmod +x app/list; ln -sf list app/plan; rm link; echo a > link
+        mkdir -p new/deep; echo new > 'new/deep/*'; echo new > :odd; echo new > ./-x; commit";
+    compare_with_cold(&[], (event, true));
+    try_events(&NEED_ONLY_GIT, &[(event, true)]);
+}
+
+#[test]
 fn in_all_shapes_a_spare_is_passed_over_once_git_would_write_other_files() {
     try_events(&NEED_ONLY_GIT, &EVENTS[7..14]);
 }
@@ -287,7 +295,7 @@ fn a_start_that_is_killed_as_it_takes_it_leaves_nothing_to_mend() {
     let kill = format!("until [ -e '{}' ]; do sleep 0.05; done; kill -9 $PPID", entry.display());
     before_each_git(
         &mut shop,
-        &format!(r#"case "$*" in *"read-tree -m -u"*) {kill}; exit 1;; esac"#),
+        &format!(r#"case "$*" in *"restore --staged"*) {kill}; exit 1;; esac"#),
     );
     configure(&shop, ON);
     let spare = spare_beside(&shop, &work(&shop, "touch first")).unwrap();
@@ -306,6 +314,21 @@ fn one_that_is_edited_while_it_is_made_is_given_up() {
     shop.write(spares_in(first.path.parent().unwrap())[0].join("files/app/list"), "odd\n");
     fs::remove_file(hold).unwrap();
     assert_eq!(spare_beside(&shop, &first), None);
+}
+
+#[test]
+fn a_sparse_one_gets_no_new_file_outside_its_patterns() {
+    let shop = project(&[("app/list", "old\n"), ("docs/guide", "guide\n")]);
+    shop.git(&["sparse-checkout", "set", "app"]);
+    configure(&shop, ON);
+    let watched = Watched::of(&spare_beside(&shop, &work(&shop, "true")).unwrap());
+    shell(
+        &shop,
+        "mkdir far; echo new | tee far/file > app/list; git add --sparse .; git commit -qm Far",
+    );
+    let next = work(&shop, "true");
+    assert!(watched.became(&next.path) && !next.path.join("far").exists());
+    assert_eq!(shop.read(next.path.join("app/list")), "new\n");
 }
 
 #[test]

@@ -203,25 +203,20 @@ impl Made {
             if names.any(|name| name.eq_ignore_ascii_case(".gitattributes")) {
                 return Err(stale("the base has other attributes"));
             }
-            let mut index = Index::new(repository, files)?;
+            let index = Index::new(repository, files)?.through(&repository.git_dir()?);
             index.load(&notes_of(repository).join(INDEX))?;
-            if has_to_move {
-                index = index.through(&repository.git_dir()?);
-                if index.recipe()?.digest != self.recipe {
-                    return Err(stale("a checkout now gives other files"));
-                }
+            let recipe = has_to_move.then(|| index.recipe()).transpose()?;
+            if recipe.as_ref().is_some_and(|recipe| recipe.digest != self.recipe) {
+                return Err(stale("a checkout now gives other files"));
             }
-            Ok(index)
+            Ok((index, changes, recipe))
         };
-        let (seal, index) = in_parallel(|| Seal::of(files), prepare);
+        let (seal, prepared) = in_parallel(|| Seal::of(files), prepare);
         if seal.cannot("look at the spare")?.whole.0 != self.seal {
             return Err(stale("somebody has touched it"));
         }
-        let index = index?;
-        if has_to_move {
-            // This looks only at the files in which the two differ.
-            index.git().args(["read-tree", "-m", "-u", &self.commit, commit]).run()?;
-        }
+        let (index, changes, recipe) = prepared?;
+        recipe.iter().try_for_each(|it| index.move_on((&self.commit, commit), &changes, it))?;
         Ok(index)
     }
 }
